@@ -125,7 +125,7 @@ func marshalsAsField(t reflect.Type, field reflect.StructField) bool {
 func (s *shaper) checkMapKey(t reflect.Type, path string) {
 	zero := reflect.Zero(t)
 	plain := t.Kind() == reflect.String || zero.CanInt() || zero.CanUint()
-	writesText := t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	writesText := t.Kind() != reflect.String && t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 	if writesText && !implements[encoding.TextUnmarshaler](t) || !writesText && !plain {
 		s.fail(path, "%s can't key a JSON object; use a string, an integer, or a type with MarshalText and UnmarshalText", t)
 	}
