@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Entry is an encoded event, and who should get it.
+type Entry struct {
+	EventID  uuid.UUID
+	Event    string
+	Version  int
+	Key      string
+	Payload  []byte
+	Metadata string
+	Only     int   // a listener's id, or 0 for every subscriber
+	Skip     []int // subscribers that get no row
+}
+
+// Receipt says that a transaction wrote rows for a listener.
+type Receipt struct {
+	Listener int
+	XID      uint64
+}
+
+func (r *Receipt) fields() []any { return []any{&r.Listener, &r.XID} }
+
+const recordOneSQL = `
+INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
+SELECT $1::uuid, $2::text, $3::int, $4::bytea, $5::int, $6::bytea, nullif($7::text, ''), listener
+FROM {schema}.subscribers($2::text, $8::int, $9::text::int[]) listener
+RETURNING listener, xid::text`
+
+// The payloads travel as one value, because an array literal would double their size.
+// Ids are drawn after ORDER BY, so they follow the order of the entries.
+const recordManySQL = `
+WITH recorded AS (
+  INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
+  SELECT e.id, e.event, e.version, e.key, e.shard, substr($10::bytea, e.start, e.size), nullif(e.metadata, ''), s.listener
+  FROM unnest($1::text::uuid[], $2::text::text[], $3::text::int[], $4::text::bytea[], $5::text::int[], $6::text::int[],
+      $7::text::int[], $8::text::text[], $9::text::int[], $11::text::text[])
+    WITH ORDINALITY e(id, event, version, key, shard, start, size, metadata, only_listener, skip, n),
+    LATERAL (SELECT * FROM {schema}.subscribers(e.event, e.only_listener, e.skip::int[]) OFFSET 0) s(listener)
+  ORDER BY e.n
+  RETURNING listener, xid)
+SELECT listener, xid::text FROM recorded GROUP BY listener, xid`
+
+// Record writes one row for each entry and subscriber, with one statement.
+func (s *Store) Record(ctx context.Context, tx Querier, entries []Entry) ([]Receipt, error) {
+	if len(entries) == 1 {
+		return Collect(ctx, tx, (*Receipt).fields, s.recordOne, entries[0].arguments()...)
+	}
+	size := 0
+	for _, e := range entries {
+		size += len(e.Payload)
+	}
+	payloads, starts := make([]byte, 0, size), make([]int, len(entries))
+	for i, e := range entries {
+		starts[i] = len(payloads) + 1
+		payloads = append(payloads, e.Payload...)
+	}
+	return Collect(ctx, tx, (*Receipt).fields, s.recordMany,
+		array(entries, func(b []byte, e Entry) []byte { return append(b, e.EventID.String()...) }),
+		array(entries, func(b []byte, e Entry) []byte { return appendText(b, e.Event) }),
+		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, e.Version) }),
+		array(entries, func(b []byte, e Entry) []byte { return appendKey(b, e.Key) }),
+		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, Shard(e.Key, e.EventID)) }),
+		Ints(starts),
+		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, len(e.Payload)) }),
+		array(entries, func(b []byte, e Entry) []byte { return appendText(b, e.Metadata) }),
+		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, e.Only) }),
+		payloads,
+		array(entries, func(b []byte, e Entry) []byte { return appendText(b, Ints(e.Skip)) }))
+}
+
+func (e *Entry) arguments() []any {
+	payload := e.Payload
+	if payload == nil {
+		payload = []byte{} // nil would be NULL
+	}
+	return []any{e.EventID.String(), e.Event, e.Version, Key(e.Key), Shard(e.Key, e.EventID), payload, e.Metadata, e.Only, Ints(e.Skip)}
+}
+
+// Due is when a delayed event is published: After past At, or past the database's clock if At is zero.
+type Due struct {
+	At    time.Time
+	After time.Duration
+}
+
+// Delay stores an entry until it is due.
+func (s *Store) Delay(ctx context.Context, tx Querier, entry Entry, due Due) error {
+	var at *time.Time
+	if !due.At.IsZero() {
+		at = &due.At
+	}
+	_, err := tx.ExecContext(ctx, s.SQL(`
+		INSERT INTO {schema}.delayed (event_id, event, version, key, shard, payload, metadata, only_listener, skip, due_at)
+		VALUES ($1::uuid, $2, $3::int, $4::bytea, $5::int, $6::bytea, nullif($7::text, ''), $8::int, $9::text::int[],
+			coalesce($10::timestamptz, {schema}.clock()) + ($11)::bigint * interval '1 microsecond')`),
+		append(entry.arguments(), at, due.After.Microseconds())...)
+	return err
+}
+
+// CancelDelayed deletes a delayed event, and reports whether it was still waiting.
+func (s *Store) CancelDelayed(ctx context.Context, tx Querier, eventID uuid.UUID) (bool, error) {
+	result, err := tx.ExecContext(ctx, s.SQL(`DELETE FROM {schema}.delayed WHERE event_id = $1::uuid`), eventID.String())
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+// Promote publishes a batch of the delayed events that are due.
+func (s *Store) Promote(ctx context.Context) ([]Receipt, error) {
+	return Collect(ctx, s.DB.DB, (*Receipt).fields, s.SQL(`SELECT * FROM {schema}.promote(2000)`))
+}

@@ -1,0 +1,101 @@
+// Package store owns the tables: their migrations, and the statements that
+// record, lease, read and settle publications.
+//
+// Hot statements are constant text with $n parameters, sent past bun's
+// formatter. Arrays travel as literals, which every driver accepts.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/uptrace/bun"
+)
+
+// DefaultSchema holds the tables unless the application names another.
+const DefaultSchema = "modulith"
+
+// ErrLeaseLost means that the instance no longer owns anything.
+var ErrLeaseLost = errors.New("the lease is lost")
+
+// Store is one schema of one database.
+type Store struct {
+	DB     *bun.DB
+	Schema string
+
+	recordOne, recordMany, read, readDue, complete, settle string
+}
+
+// New returns the store in schema, or in DefaultSchema if that is blank. It
+// does not touch the database.
+func New(db *bun.DB, schema string) *Store {
+	s := &Store{DB: db, Schema: strings.TrimSpace(schema)}
+	if s.Schema == "" {
+		s.Schema = DefaultSchema
+	}
+	s.recordOne, s.recordMany = s.SQL(recordOneSQL), s.SQL(recordManySQL)
+	s.read, s.readDue = s.SQL(readSQL), s.SQL(readDueSQL)
+	s.complete, s.settle = s.SQL(completeSQL), s.SQL(settleSQL)
+	return s
+}
+
+// Both drivers and bun scan statements for ?, $, quotes and comments, so a
+// schema's name may contain none of them.
+var schemaName = regexp.MustCompile(`^[\pL\pN_]+(-[\pL\pN_]+)*$`)
+
+// CheckName reports whether the schema's name can be used.
+func (s *Store) CheckName() error {
+	if !schemaName.MatchString(s.Schema) || len(s.Schema) > 63 || strings.HasPrefix(s.Schema, "pg_") {
+		return fmt.Errorf("schema %q: use up to 63 letters, digits, underscores and single dashes, not starting with pg_", s.Schema)
+	}
+	return nil
+}
+
+// SQL returns text with {schema} replaced by the quoted schema, and {name} by its bare name.
+func (s *Store) SQL(text string) string {
+	quoted := `"` + strings.ReplaceAll(s.Schema, `"`, `""`) + `"`
+	return strings.ReplaceAll(strings.ReplaceAll(text, "{schema}", quoted), "{name}", s.Schema)
+}
+
+// Querier is a pool, a connection or a transaction of database/sql.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Collect runs a query and scans each row into a T, through the pointers that fields returns.
+func Collect[T any](ctx context.Context, q Querier, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	var row T
+	into := fields(&row)
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
+
+// SQLState returns PostgreSQL's code for err, from either driver, or "".
+func SQLState(err error) string {
+	var pgx interface{ SQLState() string }
+	var pgdriver interface{ Field(byte) string }
+	switch {
+	case errors.As(err, &pgx):
+		return pgx.SQLState()
+	case errors.As(err, &pgdriver):
+		return pgdriver.Field('C')
+	}
+	return ""
+}
