@@ -25,7 +25,7 @@ type Beat struct {
 	Staying           bool // whether it wants a share
 	Listeners         []int
 	Keep              []Shards
-	Completed, Failed []int64 // since the last beat
+	Completed, Failed []int // since the last beat
 }
 
 // Share is an instance's part of one listener.

@@ -55,6 +55,14 @@ func EncodeMetadata(metadata map[string]string) string {
 	return values.Encode()
 }
 
+// WithOptionalFields adds the OptionalFields entry, if there is one, to stored metadata.
+func WithOptionalFields(stored, optional string) string {
+	if optional == "" {
+		return stored
+	}
+	return strings.TrimPrefix(stored+"&"+OptionalFields+"="+url.QueryEscape(optional), "&")
+}
+
 // DecodeMetadata returns stored metadata, and apart from it the OptionalFields entry.
 func DecodeMetadata(stored string) (metadata map[string]string, optional string) {
 	if stored == "" {
