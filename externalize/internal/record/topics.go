@@ -1,0 +1,130 @@
+package record
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/uptrace/bun"
+
+	"github.com/modulith/modulith/internal/catalog"
+	"github.com/modulith/modulith/internal/wiring"
+)
+
+// Send takes a record outside. db is nil unless its listener is transactional or inline.
+type Send func(ctx context.Context, db bun.IDB, record *Record) error
+
+// Listeners returns a listener for each topic that an annotation or a rule
+// names, which hands that topic's records to send. It reports every mistake in the rules.
+func Listeners(events *catalog.Catalog, rules []Rule, send Send) (listeners []*wiring.Listener, problems []error) {
+	all := topics{}
+	for _, rule := range rules {
+		for _, problem := range all.route(events, rule) {
+			problems = append(problems, fmt.Errorf("the route for %v: %w", rule.Type, problem))
+		}
+	}
+	for _, event := range events.All() {
+		if event.Topic != "" && all[event.Topic][event] == nil {
+			all.add(event, Rule{Topic: event.Topic})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		listeners = append(listeners, all[name].listener(name, send))
+	}
+	return listeners, problems
+}
+
+// topic holds the one rule of each event that goes to it.
+type topic map[*catalog.Event]*Rule
+
+type topics map[string]topic
+
+func (all topics) add(event *catalog.Event, rule Rule) {
+	if all[rule.Topic] == nil {
+		all[rule.Topic] = topic{}
+	}
+	all[rule.Topic][event] = &rule
+}
+
+func (all topics) route(events *catalog.Catalog, rule Rule) (problems []error) {
+	if rule.Type == nil {
+		return []error{errors.New("it is nil; pass an externalize.Route")}
+	}
+	if rule.Codec == nil {
+		rule.Codec = catalog.JSON()
+	} else if rule.Map == nil {
+		problems = append(problems, errors.New("its Codec encodes only what Map returns; add a Map, or declare the event with modules.Codec"))
+	}
+	matches := events.Matching(rule.Type)
+	if len(matches) == 0 && rule.Type.Kind() == reflect.Interface {
+		return append(problems, errors.New("no declared event implements it; call Declare for one that does"))
+	} else if len(matches) == 0 {
+		return append(problems, errors.New("the event is not declared; call Declare in the module that publishes it"))
+	}
+	for _, event := range matches {
+		own := rule
+		own.Topic = cmp.Or(strings.TrimSpace(rule.Topic), event.Topic)
+		switch err := catalog.CheckTopic(own.Topic); {
+		case own.Topic == "":
+			problems = append(problems, fmt.Errorf("event %s has no externalize tag; set the route's Topic", event.Name))
+		case err != nil:
+			return append(problems, err)
+		case all[own.Topic][event] != nil:
+			problems = append(problems, fmt.Errorf("another route takes event %s to topic %q too, and both records would have one id; keep one route", event.Name, own.Topic))
+		default:
+			all.add(event, own)
+		}
+	}
+	return problems
+}
+
+func (t topic) listener(name string, send Send) *wiring.Listener {
+	l := wiring.NewListener(name)
+	l.Raw = true
+	l.Events = slices.SortedFunc(maps.Keys(t), func(a, b *catalog.Event) int { return strings.Compare(a.Name, b.Name) })
+	l.Handle = func(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery) error {
+		for i := range deliveries {
+			record, err := t[deliveries[i].Type].build(&deliveries[i])
+			if record != nil {
+				err = send(ctx, db, record)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, rule := range t { // without these two, Publish runs none of the listener's code
+		if rule.When != nil {
+			l.Conditions = []wiring.Condition{{Holds: t.selects}}
+		}
+		if rule.Key != nil {
+			l.Key = t.orderKey
+		}
+	}
+	return l
+}
+
+func (t topic) selects(event *catalog.Event, pointer any) bool {
+	return t[event].When == nil || t[event].When(pointer)
+}
+
+// orderKey makes a route's key the one that orders its rows. A key that
+// PostgreSQL can't index is ordered by its hash, and still sent as it is.
+func (t topic) orderKey(event *catalog.Event, pointer any) (key string, replaced bool) {
+	if t[event].Key == nil {
+		return "", false
+	}
+	key = t[event].Key(pointer)
+	if len(key) > catalog.MaxKey || !utf8.ValidString(key) || strings.ContainsRune(key, 0) {
+		key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
+	}
+	return key, true
+}
