@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,11 +69,11 @@ func (f Filter) Empty() bool { return len(f.fields()) == 0 }
 // Selection is the rows of a source that match a filter.
 type Selection struct {
 	Source
-	store     *store.Store
-	narrow    SQL       // the part of the condition that an index serves, if any
-	rest      SQL       // the other part
-	listeners []int64   // if the filter names one
-	before    time.Time // no row was published later, unless it is zero
+	store    *store.Store
+	narrow   SQL       // the part of the condition that an index serves, if any
+	rest     SQL       // the other part
+	listener Listener  // if the filter names one
+	before   time.Time // no row was published later, unless it is zero
 }
 
 // All selects every row of a source.
@@ -95,10 +96,7 @@ func Select(ctx context.Context, s *store.Store, source Source, f Filter) (Selec
 	}
 	for _, field := range source.indexed {
 		if condition, set := conditions[field]; set {
-			sel = sel.Through(condition)
-			if field != "IDs" {
-				sel.narrow = sel.narrow.And(Q(source.where)) // the index is a partial one
-			}
+			sel = sel.By(field, condition)
 			delete(conditions, field)
 			break
 		}
@@ -112,11 +110,11 @@ func Select(ctx context.Context, s *store.Store, source Source, f Filter) (Selec
 func (sel *Selection) condition(ctx context.Context, f Filter, field string) (SQL, error) {
 	switch field {
 	case "Listener":
-		listener, err := FindListener(ctx, sel.store, f.Listener)
-		sel.listeners = listener.IDs
-		return Q(`listener = ANY (?::text::int[])`, store.Ints(listener.IDs)), err
+		var err error
+		sel.listener, err = FindListener(ctx, sel.store, f.Listener)
+		return sel.listener.Owns(), err
 	case "Event":
-		return eventCondition(ctx, sel.store, f.Event)
+		return EventIs(ctx, sel.store, f.Event)
 	case "Key":
 		return Q(`key = ?::bytea`, store.Key(f.Key)), nil
 	case "EventID":
@@ -138,7 +136,8 @@ func (sel *Selection) condition(ctx context.Context, f Filter, field string) (SQ
 	}
 }
 
-func eventCondition(ctx context.Context, s *store.Store, typed string) (SQL, error) {
+// EventIs returns the condition that a row is of the event that somebody typed, under any of its names.
+func EventIs(ctx context.Context, s *store.Store, typed string) (SQL, error) {
 	events, err := LoadEvents(ctx, s)
 	if err != nil {
 		return SQL{}, err
@@ -173,6 +172,24 @@ func (sel Selection) And(condition SQL) Selection {
 func (sel Selection) Through(condition SQL) Selection {
 	sel.narrow, sel.rest = condition, sel.rest.And(sel.narrow)
 	return sel
+}
+
+// By is And for a condition on a field of Filter. It uses the field's index, if the source has one.
+func (sel Selection) By(field string, condition SQL) Selection {
+	if !slices.Contains(sel.indexed, field) {
+		return sel.And(condition)
+	} else if field != "IDs" {
+		condition = condition.And(Q(sel.where)) // the index is a partial one
+	}
+	return sel.Through(condition)
+}
+
+// ByListener returns the part of the condition that names a listener, in a form that an index can serve.
+func (sel Selection) ByListener() SQL {
+	if sel.listener.ID == 0 {
+		return Q(`true`)
+	}
+	return Q(`listener = ?::int`, sel.listener.ID)
 }
 
 // EndedBy returns the part of the selection whose column, a time after

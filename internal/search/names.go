@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,6 +33,9 @@ type Listener struct {
 	IDs  []int64 // with those of the listeners merged into it, which completed rows still carry
 }
 
+// Owns returns the condition that a row is the listener's.
+func (l Listener) Owns() SQL { return Q(`listener = ANY (?::text::int[])`, store.Ints(l.IDs)) }
+
 // FindListener returns the listener that has, or had, the name that somebody typed.
 func FindListener(ctx context.Context, s *store.Store, typed string) (Listener, error) {
 	type alias struct {
@@ -51,11 +55,7 @@ func FindListener(ctx context.Context, s *store.Store, typed string) (Listener, 
 	typed = strings.TrimSpace(typed)
 	meant := meanings(typed, current)
 	if len(meant) == 0 {
-		var names []string
-		for name := range current {
-			names = append(names, name)
-		}
-		return Listener{}, &UnknownListenerError{Name: typed, Near: Near(typed, names)}
+		return Listener{}, &UnknownListenerError{Name: typed, Near: Near(typed, slices.Collect(maps.Keys(current)))}
 	} else if len(meant) > 1 {
 		return Listener{}, &UnknownListenerError{Name: typed, Near: meant}
 	}

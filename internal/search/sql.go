@@ -69,11 +69,12 @@ func UUIDs(ids uuid.UUIDs) SQL {
 
 // Texts returns an array of names.
 func Texts(texts []string) SQL {
-	array := Q(`ARRAY[]::text[]`)
-	for _, text := range texts {
-		array = Q(`? || ?::text`, array, store.CleanText(text))
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = `"` + escape.Replace(store.CleanText(text)) + `"`
 	}
-	return array
+	return Q(`?::text::text[]`, "{"+strings.Join(quoted, ",")+"}")
 }
 
 // Tx is a short transaction on the primary.

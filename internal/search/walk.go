@@ -3,6 +3,7 @@ package search
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"iter"
 	"math"
 	"time"
@@ -151,8 +152,8 @@ func (sel Selection) seek(order Order, from int64) SQL {
 	if sel.where == Incomplete().where {
 		// Each listener's index leaps over marked rows. As a range of (listener, id), the primary key can't serve it.
 		listeners := Q(`SELECT id FROM {schema}.listener`)
-		if sel.listeners != nil {
-			listeners = Q(`SELECT unnest(?::text::int[])`, store.Ints(sel.listeners))
+		if sel.listener.ID != 0 {
+			listeners = Q(`SELECT ?::int`, sel.listener.ID)
 		}
 		return Q(`SELECT ?(p.id) FROM (?) l(id), LATERAL (
 			SELECT id FROM {schema}.publication WHERE completed_at IS NULL AND (listener, id) ? (l.id, ?::bigint) AND listener ? l.id
@@ -180,11 +181,25 @@ func (sel Selection) Count(ctx context.Context) (total int, err error) {
 	return total, nil
 }
 
-// CountAtOnce counts the selection in one snapshot.
+// CountAtOnce counts incomplete rows in one snapshot.
 func (sel Selection) CountAtOnce(ctx context.Context) (int, error) {
-	where := sel.Where()
-	if sel.listeners != nil && sel.narrow.text == sel.where {
-		where = where.And(Q(`listener = ANY (?::text::int[])`, store.Ints(sel.listeners)))
+	return Value[int](ctx, sel.store, ByAnyMeans, Q(`SELECT count(*) FROM ? WHERE ?`, sel.From(), sel.Where().And(sel.ByListener())))
+}
+
+// Blocks divides the rows that meet a condition by their place on disk, for a
+// table without rising ids. It would miss a row that is updated meanwhile.
+func Blocks(ctx context.Context, s *store.Store, table string, condition SQL) iter.Seq2[Window, error] {
+	return func(yield func(Window, error) bool) {
+		blocks, err := Value[int64](ctx, s, ByIndex, Q(`SELECT pg_relation_size('{schema}.`+table+`') / current_setting('block_size')::int`))
+		if err != nil {
+			yield(Window{}, err)
+		}
+		const width = 500
+		for low := int64(0); low < blocks; low += width {
+			where := Q(`ctid >= ?::text::tid AND ctid < ?::text::tid`, fmt.Sprintf("(%d,0)", low), fmt.Sprintf("(%d,0)", low+width))
+			if !yield(Window{Where: where.And(condition)}, nil) {
+				return
+			}
+		}
 	}
-	return Value[int](ctx, sel.store, ByAnyMeans, Q(`SELECT count(*) FROM ? WHERE ?`, sel.From(), where))
 }
