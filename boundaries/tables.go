@@ -54,7 +54,7 @@ func (a *application) checkTables() []Violation {
 // models tells which structs are bun models, and of which tables.
 type models struct {
 	named    map[typeName]*structType
-	embedded map[typeName]bool
+	embedded map[typeName]bool // and never queried itself
 	tables   map[*structType]string
 	marks    map[*structType]bool
 }
@@ -69,6 +69,11 @@ func (a *application) models() models {
 			for _, name := range t.embeds {
 				m.embedded[name] = true
 			}
+		}
+	}
+	for _, p := range a.packages {
+		for _, q := range p.queries {
+			delete(m.embedded, q.model)
 		}
 	}
 	return m

@@ -159,7 +159,7 @@ func (s *shaper) members(t reflect.Type, path string, addressable bool) []member
 			switch {
 			case ignored(field), !field.IsExported() && field.Type.Size() == 0:
 			case !field.IsExported() && (!embeds || pointer):
-				s.fail(path, `it is unexported; export it or tag it json:"-"`)
+				s.fail(path, `it is unexported; export it, tag it json:"-", or choose another modules.Codec`)
 			case embeds && !named && slices.Contains(outer, pointee(field.Type)):
 				s.fail(path, "the struct embeds itself; give that field a name")
 			case embeds && !named:

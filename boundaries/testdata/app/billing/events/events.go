@@ -1,0 +1,2 @@
+// Package events is public.
+package events

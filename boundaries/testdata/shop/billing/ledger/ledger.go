@@ -1,0 +1,2 @@
+// Package ledger is private to billing.
+package ledger
