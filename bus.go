@@ -34,6 +34,7 @@ var (
 // Bus joins the modules of one application to one PostgreSQL schema. Any
 // number of instances may run at once. It is safe for concurrent use.
 type Bus struct {
+	handle
 	config   Config
 	app      *wiring.App
 	registry *registry.Registry
@@ -46,6 +47,8 @@ type Bus struct {
 	jobs *jobs
 }
 
+type handle = wiring.Handle
+
 // New returns a bus on db. It touches nothing until [Bus.Start], and never closes db.
 func New(db *bun.DB, config Config) *Bus {
 	config = config.withDefaults()
@@ -53,13 +56,16 @@ func New(db *bun.DB, config Config) *Bus {
 	if externalizer.Close == nil {
 		externalizer.Close = func() error { return nil }
 	}
+	app := &wiring.App{
+		Store: store.New(db, config.Schema), MaxPayload: config.MaxPayload, Propagator: config.Propagator, Externalizer: externalizer,
+		PublishOnly: config.PublishOnly, GiveUp: config.Resubmit.GiveUpAfter, Logger: config.Logger,
+	}
+	if externalizer.Attach != nil {
+		externalizer.Attach(app)
+	}
 	return &Bus{
-		closeExternalizer: sync.OnceValue(externalizer.Close),
-		config:            config, registry: registry.New(db, config.Schema), archive: archive.New(db, config.Schema),
-		app: &wiring.App{
-			Store: store.New(db, config.Schema), MaxPayload: config.MaxPayload, Propagator: config.Propagator,
-			Externalizer: externalizer, PublishOnly: config.PublishOnly,
-		},
+		handle: wiring.NewHandle(app), config: config, app: app, closeExternalizer: sync.OnceValue(externalizer.Close),
+		registry: registry.New(db, config.Schema), archive: archive.New(db, config.Schema),
 	}
 }
 
@@ -115,6 +121,11 @@ func (b *Bus) start(ctx context.Context, plan *wiring.Plan) error {
 	listeners, err := b.app.Subscribe(ctx, plan)
 	if err != nil {
 		return err
+	}
+	for _, task := range b.app.Tasks().AtStart {
+		if err := task.Run(ctx); err != nil {
+			return fmt.Errorf("%s: %w", task.Name, err)
+		}
 	}
 	if b.config.PublishOnly {
 		listeners = nil

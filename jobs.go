@@ -43,6 +43,9 @@ func (b *Bus) startJobs() *jobs {
 		})
 	}
 	j.add("tidying", cron.Every(time.Minute), b.app.Store.Tidy)
+	for _, task := range b.app.Tasks().EveryMinute {
+		j.add(task.Name, cron.Every(time.Minute), task.Run)
+	}
 	j.cron.Start()
 	return j
 }

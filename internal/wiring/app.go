@@ -8,8 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 
@@ -25,11 +27,14 @@ type App struct {
 	Propagator   propagation.TextMapPropagator
 	Externalizer Externalizer
 	PublishOnly  bool
+	GiveUp       time.Duration
+	Logger       *slog.Logger
 
 	mu        sync.Mutex
 	modules   []string
 	declared  []catalog.Declared
 	listeners []*Listener
+	tasks     Tasks
 	frozen    bool
 
 	plan       atomic.Pointer[Plan] // set once Publish may be called

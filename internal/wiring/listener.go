@@ -81,6 +81,8 @@ type Externalizer struct {
 	// Listeners returns one listener for each topic, with Name (the topic) and Events set.
 	// It must cover every event that has a Topic. It may be called more than once.
 	Listeners func(events *catalog.Catalog) ([]*Listener, []error)
+	// Attach is called once, when the bus is made. It may be nil.
+	Attach func(*App)
 	// Close is called once, when the bus has stopped. It may be nil.
 	Close func() error
 }
