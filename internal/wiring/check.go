@@ -70,14 +70,17 @@ func (a *App) Check() (*Plan, []error) {
 
 	taken := map[string]*Listener{}
 	for _, l := range plan.Listeners {
-		for _, id := range append(l.formerIDs(), l.ID()) {
-			if other := taken[id]; other == nil {
-				taken[id] = l
-			} else if other.ID() == l.ID() && other != l {
-				l.Problem("its id is used twice; give each listener of a module its own name")
-			} else {
-				l.Problem("the name %q also belongs to listener %q; remove it from one Formerly", id, other.ID())
+		if taken[l.ID()] != nil {
+			l.Problem("its id is used twice; give each listener of a module its own name")
+		}
+		taken[l.ID()] = l
+	}
+	for _, l := range plan.Listeners {
+		for _, id := range l.formerIDs() {
+			if other := taken[id]; other != nil {
+				l.Problem("its former name %q also belongs to listener %q; remove it from Formerly", id, other.ID())
 			}
+			taken[id] = l
 		}
 		for _, problem := range l.Problems {
 			problems = append(problems, fmt.Errorf("listener %q: %w", l.ID(), problem))
