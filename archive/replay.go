@@ -9,6 +9,7 @@ import (
 
 	"github.com/modulith/modulith/internal/search"
 	"github.com/modulith/modulith/internal/store"
+	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -156,8 +157,5 @@ func (r *replay) originals(ctx context.Context, tx search.Tx, ids []int64) ([]or
 			FROM {schema}.completed WHERE event_id = c.event_id
 			ORDER BY ? DESC, listener = ANY (ARRAY(SELECT id FROM {schema}.listener WHERE starts_with(name, ?))), id LIMIT 1) o
 		WHERE c.id = ANY (?) AND NOT o.preceded ORDER BY c.id`,
-		r.settled, r.settled, r.sel.Where().Opaque(), r.target.Owns(), topicPrefix, search.IDs(ids)))
+		r.settled, r.settled, r.sel.Where().Opaque(), r.target.Owns(), wiring.ExternalModule+".", search.IDs(ids)))
 }
-
-// topicPrefix begins the name of each listener that sends to a topic.
-const topicPrefix = "externalize."

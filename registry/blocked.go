@@ -34,26 +34,15 @@ func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys 
 	}
 	type head struct {
 		position
-		id      int64
-		waiting int
+		id int64
 	}
-	// Incomplete rows have no index by key, so one pass counts for the whole page.
-	heads, err := search.Query(ctx, r.store, search.ByAnyMeans, func(h *head) []any { return []any{&h.number, &h.bytes, &h.id, &h.waiting} }, search.Q(`
-		WITH head AS MATERIALIZED (
-			SELECT listener, key, id FROM (
-				SELECT DISTINCT ON (listener, key) listener, key, id, event, event_id, state, published_at, completed_at FROM {schema}.publication
-				WHERE hold IS NOT NULL AND (listener, key) > (?::bigint, ?::bytea) AND (key IS NOT NULL AND hold <> 'handover') IS TRUE AND ?
-				ORDER BY listener, key, id) h
-			WHERE ? LIMIT ?),
-		behind AS MATERIALIZED (
-			SELECT listener, key, id FROM {schema}.publication
-			WHERE completed_at IS NULL AND key IN (SELECT key FROM head) IS TRUE)
-		SELECT listener, key, min(id), count(*) - 1 FROM (
-			SELECT *, max(id) FILTER (WHERE first) OVER (PARTITION BY listener, key) AS head FROM (
-				SELECT *, true AS first FROM head UNION ALL SELECT *, false FROM behind) r) r
-		WHERE first OR id > head GROUP BY listener, key ORDER BY listener, key`,
-		after.number, []byte(after.bytes), sel.ByListener(), sel.Where().Opaque(), limit+1))
-	if err != nil {
+	heads, err := search.Query(ctx, r.store, search.ByIndex, func(h *head) []any { return []any{&h.number, &h.bytes, &h.id} }, search.Q(`
+		SELECT listener, key, id FROM (
+			SELECT DISTINCT ON (listener, key) listener, key, id, event, event_id, state, published_at, completed_at FROM {schema}.publication
+			WHERE hold IS NOT NULL AND (listener, key) > (?::int, ?::bytea) AND (key IS NOT NULL AND hold <> 'handover') IS TRUE AND ?
+			ORDER BY listener, key, id OFFSET 0) head
+		WHERE ? ORDER BY listener, key LIMIT ?`, after.number, []byte(after.bytes), sel.ByListener(), sel.Where(), limit+1))
+	if err != nil || len(heads) == 0 {
 		return nil, "", err
 	}
 	if len(heads) > limit {
@@ -63,11 +52,32 @@ func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys 
 	for i, h := range heads {
 		ids[i] = h.id
 	}
-	rows, err := search.Read[Publication](ctx, search.WithoutPayload, sel.Through(search.Q(`id = ANY (?)`, search.IDs(ids))))
-	for _, h := range heads {
-		if i := slices.IndexFunc(rows, func(p Publication) bool { return p.ID == h.id }); i >= 0 { // or it has just completed
-			keys = append(keys, BlockedKey{Head: rows[i], Waiting: h.waiting})
+	waiting, err := r.waitingBehind(ctx, ids)
+	if err != nil {
+		return nil, "", err
+	}
+	rows, err := search.Read[Publication](ctx, search.WithoutPayload, sel.By("IDs", search.Q(`id = ANY (?)`, search.IDs(ids))))
+	for _, id := range ids {
+		if i := slices.IndexFunc(rows, func(p Publication) bool { return p.ID == id }); i >= 0 { // or it has just completed
+			keys = append(keys, BlockedKey{Head: rows[i], Waiting: waiting[id]})
 		}
 	}
 	return keys, next, err
+}
+
+// waitingBehind counts the later rows of each head's key. Incomplete rows have
+// no index by key, so it insists on one pass for all heads, through a hash join.
+func (r *Registry) waitingBehind(ctx context.Context, heads []int64) (map[int64]int, error) {
+	waiting := map[int64]int{}
+	return waiting, search.InTx(ctx, r.store, search.ByAnyMeans, func(tx search.Tx) error {
+		if err := tx.Exec(ctx, search.Q(`SELECT set_config('enable_nestloop', 'off', true), set_config('enable_mergejoin', 'off', true)`)); err != nil {
+			return err
+		}
+		var head int64
+		var n int
+		return tx.Each(ctx, search.Q(`
+			SELECT h.id, count(*) FROM {schema}.publication h JOIN {schema}.publication p USING (listener, key)
+			WHERE h.id = ANY (?) AND p.id > h.id AND p.completed_at IS NULL GROUP BY h.id`, search.IDs(heads)),
+			[]any{&head, &n}, func() { waiting[head] = n })
+	})
 }

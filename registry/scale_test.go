@@ -1,0 +1,101 @@
+package registry_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modulith/modulith/archive"
+	"github.com/modulith/modulith/internal/search/tables"
+	"github.com/modulith/modulith/internal/servers/postgres"
+	"github.com/modulith/modulith/internal/store"
+	"github.com/modulith/modulith/registry"
+)
+
+// BenchmarkLargeTables times each call on 5 million archived and 1 million incomplete
+// rows, 10,000 of them dead. A filter that matches nothing is a list's worst case.
+//
+//	go test ./registry -run '^$' -bench LargeTables -benchtime 3x
+func BenchmarkLargeTables(b *testing.B) {
+	s, ctx := tables.New(b, postgres.Pgx), b.Context()
+	fill(s)
+	const idle = "reports.totals"
+	s.Listener(store.Subscription{Name: idle, Events: []string{tables.Issued}})
+	r, a := registry.New(s.DB, s.Schema), archive.New(s.DB, s.Schema)
+	run := func(name string, call func() error) {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				require.NoError(b, call())
+			}
+		})
+	}
+	event := uuid.MustParse("00000000-0000-0000-0000-000000001000")
+
+	run("Stats", func() error { _, err := r.Stats(ctx); return err })
+	run("Count", func() error { _, err := r.Count(ctx, registry.Filter{}); return err })
+	run("Blocked", func() error { _, _, err := r.Blocked(ctx, registry.Filter{}, registry.Page{}); return err })
+	run("Get", func() error { _, err := r.Get(ctx, 2_500_000); return err })
+	run("Outcomes", func() error { _, err := r.Outcomes(ctx, event); return err })
+	run("Resubmit/nothing", func() error { _, err := r.Resubmit(ctx, registry.Filter{OlderThan: time.Minute}); return err })
+	run("Expire/nothing", func() error { _, err := a.Expire(ctx, 30*day); return err })
+	run("archive.Count", func() error { _, err := a.Count(ctx, registry.Filter{}); return err })
+	for _, c := range []struct {
+		name   string
+		filter registry.Filter
+	}{
+		{"all", registry.Filter{}},
+		{"key", registry.Filter{Key: "customer-7"}},
+		{"event_id", registry.Filter{EventID: event}},
+		{"age", registry.Filter{OlderThan: 20 * day}},
+		{"listener", registry.Filter{Listener: tables.Mail}},
+		{"idle_listener", registry.Filter{Listener: idle}},
+		{"rare_event", registry.Filter{Event: tables.Paid}},
+		{"unknown_event", registry.Filter{Event: "billing.Misspelt"}},
+		{"failed", registry.Filter{States: []registry.State{registry.Failed}}},
+	} {
+		page := registry.Page{NewestFirst: true}
+		run("List/"+c.name, func() error { _, _, err := r.List(ctx, c.filter, page); return err })
+		if c.filter.States == nil {
+			run("archive.List/"+c.name, func() error { _, _, err := a.List(ctx, c.filter, page); return err })
+		}
+	}
+
+	// These change the tables, so each runs once.
+	once := func(name string, call func() (int, error)) {
+		b.Run(name, func(b *testing.B) {
+			began := time.Now()
+			n, err := call()
+			require.NoError(b, err)
+			if n > 0 {
+				b.ReportMetric(float64(time.Since(began)), "ns/op")
+				b.ReportMetric(float64(n), "rows")
+			}
+		})
+	}
+	erase := func(subject registry.Subject) func() (int, error) {
+		return func() (int, error) { e, err := r.Erase(ctx, subject); return e.Completed + e.Incomplete, err }
+	}
+	once("Erase/key", erase(registry.Subject{Key: "customer-8"}))
+	once("Erase/field", erase(registry.Subject{Field: "customer", Value: "c-99999"}))
+	once("Replay", func() (int, error) { return a.Replay(ctx, idle, registry.Filter{OlderThan: 24 * day}) })
+	once("Discard", func() (int, error) { return r.Discard(ctx, registry.Filter{Listener: idle}, "benchmark") })
+	once("Expire", func() (int, error) { return a.Expire(ctx, 24*day) })
+}
+
+// fill writes 3 million events of 100,000 customers for two listeners, at an even rate over 25 days.
+func fill(s *tables.Tables) {
+	const rows = `SELECT n AS id, now() - (6e6 - n)::float8 * interval '360ms' AS at, lpad(to_hex(n / 2), 32, '0')::uuid AS event_id, 1 + n % 2 AS listener,
+		convert_to('customer-' || n / 2 % 100000, 'UTF8') AS key,
+		convert_to('{"invoiceId":' || n / 2 || ',"customer":"c-' || n / 2 % 100000 || '","sku":"GADGET-7","amountCents":4500}', 'UTF8') AS payload
+		FROM generate_series($1::int, $2::int) n`
+	s.Exec(`DROP INDEX {schema}.archive_key`) // building it afterwards is quicker
+	s.Exec(`INSERT INTO {schema}.archive SELECT id, at, at, event_id, listener, 1, 0, $3, key, payload FROM (`+rows+`) r`, 1, 5_000_000, tables.Issued)
+	s.Exec(`CREATE INDEX archive_key ON {schema}.archive (key)`)
+	s.Exec(`ALTER TABLE {schema}.publication ALTER id RESTART 5000001`)
+	s.Exec(`INSERT INTO {schema}.publication (published_at, event_id, listener, version, shard, event, key, payload, state, hold)
+		SELECT at, event_id, listener, 1, 0, $3, key, payload, CASE WHEN id <= 5010000 THEN 'dead' ELSE 'pending' END, CASE WHEN id <= 5010000 THEN 'error' END
+		FROM (`+rows+`) r`, 5_000_001, 6_000_000, tables.Issued)
+	s.Exec(`VACUUM ANALYZE {schema}.archive, {schema}.publication`)
+}
