@@ -87,10 +87,10 @@ func TestInstancesThatExpireTogetherDeleteEachRowOnce(t *testing.T) {
 	t.Parallel()
 	s := tables.New(t, postgres.Pgx)
 	a := archive.New(s.DB, s.Schema)
-	for _, ahead := range []string{"2 days", "2 days"} {
+	for range 2 {
 		s.Many(2000, "")
 		s.Complete("archive", s.Owed()...)
-		s.SetClock(ahead)
+		s.SetClock("2 days") // so the first lot is old, and the second is not
 	}
 	var group errgroup.Group
 	var deleted atomic.Int64

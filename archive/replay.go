@@ -126,7 +126,7 @@ func (r *replay) batch(ctx context.Context, ids []int64) error {
 			WITH recorded AS (
 				INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
 				SELECT event_id, event, version, key, o.shard, payload, metadata, ?::int
-				FROM unnest(?, ?::text::int[]) WITH ORDINALITY o(id, shard, n), LATERAL (SELECT * FROM {schema}.completed WHERE id = o.id OFFSET 0) c
+				FROM unnest(?, ?::int[]) WITH ORDINALITY o(id, shard, n), LATERAL (SELECT * FROM {schema}.completed WHERE id = o.id OFFSET 0) c
 				ORDER BY n RETURNING id)
 			SELECT count(*), greatest(max(id), ?::bigint) FROM recorded`, r.target.ID, search.IDs(from), store.Ints(shards), r.owedTo),
 			[]any{&replayed, &r.owedTo}, func() {})

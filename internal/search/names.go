@@ -34,7 +34,7 @@ type Listener struct {
 }
 
 // Owns returns the condition that a row is the listener's.
-func (l Listener) Owns() SQL { return Q(`listener = ANY (?::text::int[])`, store.Ints(l.IDs)) }
+func (l Listener) Owns() SQL { return Q(`listener = ANY (?::int[])`, store.Ints(l.IDs)) }
 
 // FindListener returns the listener that has, or had, the name that somebody typed.
 func FindListener(ctx context.Context, s *store.Store, typed string) (Listener, error) {

@@ -59,12 +59,13 @@ func (q SQL) Empty() bool { return q.text == "" }
 // the index that it is meant to use.
 func (q SQL) Opaque() SQL { return SQL{"(" + cmp.Or(q.text, "true") + ") IS TRUE", q.args} }
 
-// IDs returns an array of ids.
-func IDs(ids []int64) SQL { return Q(`?::text::bigint[]`, store.Ints(ids)) }
+// IDs returns an array of ids. Arrays are cast straight from their literals:
+// a cast through text is not a constant, so it would be parsed again for each row.
+func IDs(ids []int64) SQL { return Q(`?::bigint[]`, store.Ints(ids)) }
 
 // UUIDs returns an array of event ids.
 func UUIDs(ids uuid.UUIDs) SQL {
-	return Q(`?::text::uuid[]`, "{"+strings.Join(ids.Strings(), ",")+"}")
+	return Q(`?::uuid[]`, "{"+strings.Join(ids.Strings(), ",")+"}")
 }
 
 // Texts returns an array of names.
@@ -74,7 +75,7 @@ func Texts(texts []string) SQL {
 	for i, text := range texts {
 		quoted[i] = `"` + escape.Replace(store.CleanText(text)) + `"`
 	}
-	return Q(`?::text::text[]`, "{"+strings.Join(quoted, ",")+"}")
+	return Q(`?::text[]`, "{"+strings.Join(quoted, ",")+"}")
 }
 
 // Tx is a short transaction on the primary.

@@ -196,7 +196,7 @@ func Blocks(ctx context.Context, s *store.Store, table string, condition SQL) it
 		}
 		const width = 500
 		for low := int64(0); low < blocks; low += width {
-			where := Q(`ctid >= ?::text::tid AND ctid < ?::text::tid`, fmt.Sprintf("(%d,0)", low), fmt.Sprintf("(%d,0)", low+width))
+			where := Q(`ctid >= ?::tid AND ctid < ?::tid`, fmt.Sprintf("(%d,0)", low), fmt.Sprintf("(%d,0)", low+width))
 			if !yield(Window{Where: where.And(condition)}, nil) {
 				return
 			}
