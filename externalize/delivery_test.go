@@ -101,7 +101,7 @@ func TestAnOutageFromTheStartAndPastTheGiveUpAgeLosesNothing(t *testing.T) {
 // silence makes the broker swallow produce requests while on is true.
 func (s *shop) silence(on *atomic.Bool) (swallowed *atomic.Int64) {
 	fake, swallowed := s.kafka.Fake(), new(atomic.Int64)
-	fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+	fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		fake.KeepControl()
 		silent := on.Load()
 		if silent {
@@ -191,8 +191,10 @@ func BenchmarkABacklogDrainsToKafka(b *testing.B) {
 	b.ResetTimer()
 	require.NoError(b, s.start(s.toKafka()))
 	require.Eventually(b, func() bool {
-		rows, _, err := s.bus.Registry().List(b.Context(), registry.Filter{}, registry.Page{Limit: 1})
-		return err == nil && len(rows) == 0
+		rows, next, err := s.bus.Registry().List(b.Context(), registry.Filter{}, registry.Page{Limit: 1})
+		return err == nil && len(rows) == 0 && next == ""
 	}, patience, 50*time.Millisecond)
+	b.StopTimer()
+	require.Equal(b, b.N, len(s.records("invoices")))
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "events/s")
 }

@@ -23,8 +23,8 @@ const (
 	HeaderContentType = record.HeaderContentType // "content-type": such as "application/json"
 )
 
-// MetadataKey, "partition_key", is the entry of a Watermill message's metadata
-// that holds the record's key. It is absent if there is no key.
+// MetadataKey is the entry of a Watermill message's metadata that holds the
+// record's key: "partition_key". It is absent if there is no key.
 const MetadataKey = record.MetadataKey
 
 // inFlight is how many keys of one topic wait on the broker at once. A

@@ -138,7 +138,7 @@ func TestCloseDoesNotWaitForASilentBroker(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1, kafka.Config{Timeout: time.Hour}, broker.Options{})
 			swallowed := make(chan struct{})
-			r.Fake().ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+			r.Fake().ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 				close(swallowed)
 				return nil, nil, true
 			})

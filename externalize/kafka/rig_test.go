@@ -98,7 +98,7 @@ func (r *rig) values() (values []string) {
 func (r *rig) holdNextProduce() (held <-chan struct{}, release func()) {
 	arrived, gate, woken := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	fake, first := r.Fake(), true
-	fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+	fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		if first {
 			first = false
 			close(arrived)
