@@ -29,6 +29,8 @@ type App struct {
 	PublishOnly  bool
 	GiveUp       time.Duration
 	Logger       *slog.Logger
+	// Intercept, if set, may change each of the modules' listeners in a plan. The test kit wraps their handlers.
+	Intercept func(*Listener)
 
 	mu        sync.Mutex
 	modules   []string

@@ -63,6 +63,9 @@ func (a *App) Check() (*Plan, []error) {
 		l := *written
 		l.Problems = slices.Clone(l.Problems)
 		l.resolve(events)
+		if a.Intercept != nil {
+			a.Intercept(&l)
+		}
 		plan.Listeners = append(plan.Listeners, &l)
 	}
 	problems = append(problems, a.externalize(plan)...)
