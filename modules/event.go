@@ -46,8 +46,7 @@ func Event[T any](name string, options ...EventOption) Declaration {
 // A key is spelled by the first rule that fits: a time as RFC 3339 in UTC, an
 // [encoding.TextMarshaler] (such as a UUID) as its text, a string as it is, an
 // integer in decimal, a [fmt.Stringer] as its string. An empty string or a nil
-// pointer is no key. Publishing fails if a key is longer than 1024 bytes, or holds
-// a NUL or invalid UTF-8.
+// pointer is no key. Publishing fails if a key is longer than 1024 bytes.
 func Key[T, K any](key func(T) K) EventOption {
 	return EventOption(catalog.Key(key))
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // MaxKey is the longest key, in bytes. It fits a PostgreSQL index entry.
@@ -91,8 +90,6 @@ func (f keyFunc) of(pointer any) (key string, err error) {
 		return "", &withheldError{"its key's MarshalText", err}
 	case len(key) > MaxKey:
 		return "", fmt.Errorf("its key has %d bytes, and the limit is %d; use a shorter key, or a hash of it", len(key), MaxKey)
-	case !utf8.ValidString(key) || strings.IndexByte(key, 0) >= 0:
-		return "", errors.New("its key holds a NUL or invalid UTF-8; spell a binary key in hex")
 	}
 	return key, nil
 }

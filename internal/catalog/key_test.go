@@ -84,11 +84,10 @@ func TestAKeyFunctionMayTakeAnInterface(t *testing.T) {
 
 func TestAKeyThatCannotBeStoredIsRefused(t *testing.T) {
 	assert.Len(t, keyOf(t, strings.Repeat("k", 1024)), 1024)
-	for key, want := range map[string]string{strings.Repeat("k", 1025): "the limit is 1024", "a\x00": "NUL", "\xff": "invalid UTF-8"} {
-		_, _, err := eventOf[keyed[string]](t).Encode(&keyed[string]{key})
-		require.ErrorIs(t, err, catalog.ErrUnencodable)
-		assert.ErrorContains(t, err, want)
-	}
+	assert.Equal(t, "a\x00b", keyOf(t, "a\x00b"))
+	_, _, err := eventOf[keyed[string]](t).Encode(&keyed[string]{strings.Repeat("k", 1025)})
+	require.ErrorIs(t, err, catalog.ErrUnencodable)
+	assert.ErrorContains(t, err, "the limit is 1024")
 }
 
 func TestTagsThatWouldHaveNoEffectAreMistakes(t *testing.T) {
