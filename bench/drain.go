@@ -12,6 +12,10 @@ import (
 func drainTrial(name string, setup system.Setup, backlog system.Backlog, limit time.Duration) *trial {
 	setup.Pace = system.Drain
 	return &trial{name: name, run: func(ctx context.Context, l *lab, sys system.System) (figures, error) {
+		limit := limit
+		if sys.Name == watermill && setup.Work != system.InsertTx {
+			limit = patience // it speeds up as the backlog shrinks, and a cut would waste a batch that it has read
+		}
 		return withBroker(ctx, sys, setup, func(sys system.System, setup system.Setup) (figures, error) {
 			return l.fresh(ctx, sys, setup, backlog, func(db database) (figures, error) {
 				return withApp(ctx, sys, db, setup, func(s session) (figures, error) { return s.drain(ctx, backlog.Events, limit) })

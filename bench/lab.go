@@ -39,7 +39,7 @@ type template struct {
 
 func openLab(ctx context.Context, o options, log io.Writer) (_ *lab, err error) {
 	l := &lab{opts: o, log: log, systems: map[string]system.System{}, templates: map[template]string{}}
-	for _, s := range []system.System{system.NewModulith(), system.NewRiver(), system.NewWatermill(), system.NewBare()} {
+	for _, s := range []system.System{system.NewModulith(), system.NewRiver(), system.NewWatermill(o.rewriteWatermill), system.NewBare()} {
 		l.systems[s.Name] = s
 	}
 	// No checkpoint falls inside a run: each begins just after one.

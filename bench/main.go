@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/pprof"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -78,7 +79,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		fmt.Sprintf("`%s` took %s. Rounds: %d.", strings.Join(append([]string{"go run -C bench ."}, args...), " "),
 			time.Since(began).Round(time.Second), opts.rounds),
 		fmt.Sprintf("Each cell is a median and its range. A ratio above 1 favours modulith. Flows publish for %s. "+
-			"A drain beside peers that is unfinished after %s stops, and its rate so far counts.", opts.lasting(opts.flow), opts.lasting(opts.drain)),
+			"A drain beside peers that is unfinished after %s stops, and its rate so far counts (Watermill's only with OnTx).", opts.lasting(opts.flow), opts.lasting(opts.drain)),
+		"The snapshot flow, the drain of 2 million and the rows beside 5 million completed ones are for modulith alone. Their rounds: " +
+			strconv.Itoa(opts.longRounds) + ".",
 		"† The system does the same work as in an earlier row, whose figure is repeated: peers ignore keys, and River and Spring have no batch listener.",
 	}, machine...)
 	fmt.Fprint(stdout, table.Markdown())

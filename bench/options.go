@@ -20,6 +20,7 @@ type options struct {
 	drain, flow        time.Duration
 	out, cpuProfile    string
 	statements         int
+	rewriteWatermill   bool
 }
 
 func parseOptions(args []string, stderr io.Writer) (o options, err error) {
@@ -36,6 +37,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	flags.StringVar(&o.out, "out", "results", "the `folder` for benchmark.md and benchmark.svg; empty writes none")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write this process's CPU profile to a `file`")
 	flags.IntVar(&o.statements, "statements", 0, "after each run, print the `n` slowest statements from pg_stat_statements")
+	flags.BoolVar(&o.rewriteWatermill, "rewrite-watermill", false, "replace Watermill's read query with one that seeks in its primary key")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

@@ -131,7 +131,7 @@ func troubleRows(o options, plain, flow *trial) []row {
 		stuck("slow-key", "Other keys, 100,000 behind a slow one", system.SlowStuck),
 		{workload: "recovery", title: "Recovery of 20,000 failed keys", unit: perSecond, cells: few},
 		share("recovery", "Recovery of 200,000 failed keys", many, "linear: 0.85 of 20,000", 0.85, few),
-		share("snapshot", "Flow for 60 s under a held snapshot", snapshot.of(rate, lib), "none; against the flow", 0, flow.of(rate, lib)),
+		share("snapshot", "Flow for 60 s under a held snapshot", snapshot.of(rate, lib), "no goal: share of the flow", 0, flow.of(rate, lib)),
 		capped("snapshot", "Its longest backlog", "s", snapshot.of(backlogSeconds, lib), 1),
 	}
 }

@@ -16,11 +16,19 @@ import (
 )
 
 // NewWatermill returns Watermill SQL, with one message for each event and a
-// consumer group for each listener.
-func NewWatermill() System {
+// consumer group for each listener. With rewritten, it reads with seekingSchema's
+// query in place of its own.
+func NewWatermill(rewritten bool) System {
+	open := func(ctx context.Context, s Setup, t *tally) (*watermillInstance, error) {
+		schema := wsql.DefaultPostgreSQLSchema{SubscribeBatchSize: 50_000, GeneratePayloadType: func(string) string { return "BYTEA" }}
+		if rewritten {
+			return openWatermill(ctx, s, t, seekingSchema{schema})
+		}
+		return openWatermill(ctx, s, t, schema)
+	}
 	return System{
 		Name: Watermill,
-		Open: func(ctx context.Context, s Setup) (App, error) { return openInProcess(ctx, s, openWatermill) },
+		Open: func(ctx context.Context, s Setup) (App, error) { return openInProcess(ctx, s, open) },
 		Incomplete: `SELECT EXISTS (SELECT FROM watermill_offsets_orders
 			WHERE (last_processed_transaction_id, offset_acked) <
 				(SELECT transaction_id, "offset" FROM watermill_orders ORDER BY 1 DESC, 2 DESC LIMIT 1))`,
@@ -29,23 +37,35 @@ func NewWatermill() System {
 	}
 }
 
+// seekingSchema finds the next batch in the primary key. Watermill's own query
+// sorts all of the backlog for each batch.
+type seekingSchema struct{ wsql.DefaultPostgreSQLSchema }
+
+func (s seekingSchema) SelectQuery(params wsql.SelectQueryParams) (wsql.Query, error) {
+	query, err := params.OffsetsAdapter.NextOffsetQuery(wsql.NextOffsetQueryParams{Topic: params.Topic, ConsumerGroup: params.ConsumerGroup})
+	query.Query = `WITH mark AS (` + query.Query + `)
+		SELECT "offset", transaction_id, uuid, payload, metadata FROM ` + s.MessagesTable(params.Topic) + `
+		WHERE (transaction_id, "offset") > ((SELECT last_processed_transaction_id FROM mark), (SELECT offset_acked FROM mark))
+			AND transaction_id < pg_snapshot_xmin(pg_current_snapshot())
+		ORDER BY transaction_id, "offset" LIMIT 2000`
+	return query, err
+}
+
 type watermillInstance struct {
-	schema    wsql.DefaultPostgreSQLSchema
+	schema    wsql.SchemaAdapter
 	pool      *pgxpool.Pool
 	producer  *kgo.Client
 	consumers []*watermillConsumer
 }
 
-func openWatermill(ctx context.Context, s Setup, t *tally) (_ *watermillInstance, err error) {
+func openWatermill(ctx context.Context, s Setup, t *tally, schema wsql.SchemaAdapter) (_ *watermillInstance, err error) {
 	// README.md explains the tuning.
 	poll := 2 * time.Millisecond
 	if s.Pace == Flow {
 		poll = 20 * time.Millisecond
 	}
-	w := &watermillInstance{schema: wsql.DefaultPostgreSQLSchema{
-		SubscribeBatchSize:  10000,
-		GeneratePayloadType: func(string) string { return "BYTEA" },
-	}}
+	s.URL += "&work_mem=64MB"
+	w := &watermillInstance{schema: schema}
 	if w.producer, err = openProducer(s); err != nil {
 		return nil, err
 	}
