@@ -21,6 +21,8 @@ const (
 	kafkaListener = "externalize." + topic
 )
 
+var errJournalDown = errors.New("the journal answered 503 Service Unavailable")
+
 // atomic shows that an event exists if, and only if, its transaction commits.
 func (s *stage) atomic(ctx context.Context) error {
 	errChangedMind := errors.New("the customer changed their mind")
@@ -61,7 +63,7 @@ func (s *stage) atomic(ctx context.Context) error {
 
 // flaky shows that a failure is kept, and mended without anyone's help.
 func (s *stage) flaky(ctx context.Context) error {
-	s.journal.Fail(func() error { return errors.New("the journal answered 503 Service Unavailable") })
+	s.journal.Fail(func(string) error { return errJournalDown })
 	if err := s.issue(ctx); err != nil {
 		return err
 	}

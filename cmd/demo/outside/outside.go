@@ -6,19 +6,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/google/uuid"
-
-	"github.com/modulith/modulith/cmd/demo/shop/mail"
 )
 
 // Service is any one of them. Like the real ones it drops a request whose id it
 // has seen, and it can fail. The zero value works, and is safe for concurrent use.
 type Service struct {
 	mu       sync.Mutex
-	fault    func() error
+	fault    func(request string) error
 	numbers  map[uuid.UUID]int
 	accepted []string
 }
@@ -38,17 +35,14 @@ func (s *Service) Book(_ context.Context, id uuid.UUID, sku string, quantity int
 	return fmt.Sprintf("PARCEL-%04d", number), nil
 }
 
-// Send implements the mail service. No address in the domain .invalid exists.
+// Send implements the mail service.
 func (s *Service) Send(_ context.Context, id uuid.UUID, to, subject string) error {
-	if strings.HasSuffix(to, ".invalid") {
-		return fmt.Errorf("the mail server answered 550 5.1.1: %w", mail.ErrNoMailbox)
-	}
-	_, err := s.accept(id, subject)
+	_, err := s.accept(id, to+": "+subject)
 	return err
 }
 
-// Fail has each request ask fault for its error, until Mend.
-func (s *Service) Fail(fault func() error) {
+// Fail makes fault decide which requests fail, until Mend. Its calls never overlap.
+func (s *Service) Fail(fault func(request string) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fault = fault
@@ -68,7 +62,7 @@ func (s *Service) accept(id uuid.UUID, request string) (number int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.fault != nil {
-		if err := s.fault(); err != nil {
+		if err := s.fault(request); err != nil {
 			return 0, err
 		}
 	}
