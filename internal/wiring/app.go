@@ -36,6 +36,7 @@ type App struct {
 	modules   []string
 	declared  []catalog.Declared
 	listeners []*Listener
+	schedules []Schedule
 	tasks     Tasks
 	frozen    bool
 

@@ -34,6 +34,7 @@ type Plan struct {
 	Modules   []string // sorted
 	Catalog   *catalog.Catalog
 	Listeners []*Listener // sorted by id, with their Events
+	Schedules []Schedule  // sorted by id
 
 	unforwarded []*catalog.Event
 	atPublish   map[*catalog.Event][]*subscriber // those with code that runs in Publish
@@ -69,6 +70,7 @@ func (a *App) Check() (*Plan, []error) {
 		plan.Listeners = append(plan.Listeners, &l)
 	}
 	problems = append(problems, a.externalize(plan)...)
+	problems = append(problems, a.schedule(plan)...)
 	slices.SortStableFunc(plan.Listeners, func(a, b *Listener) int { return strings.Compare(a.ID(), b.ID()) })
 
 	taken := map[string]*Listener{}

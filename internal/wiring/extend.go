@@ -42,5 +42,9 @@ func (a *App) AddTasks(tasks Tasks) {
 func (a *App) Tasks() Tasks {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return Tasks{slices.Clone(a.tasks.AtStart), slices.Clone(a.tasks.EveryMinute)}
+	tasks := Tasks{slices.Clone(a.tasks.AtStart), slices.Clone(a.tasks.EveryMinute)}
+	if a.schedules == nil {
+		tasks.EveryMinute = append(tasks.EveryMinute, Task{"dropping alarms", a.dropAlarms})
+	}
+	return tasks
 }

@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -45,8 +46,10 @@ type Publishing struct {
 	inline   map[*subscriber][]Delivery
 
 	// Only, if it is not 0, is the one listener that gets the events.
-	Only    int
-	delayed bool
+	Only int
+	// DefaultKey is the key of events that have none.
+	DefaultKey string
+	delayed    bool
 }
 
 // Publish records events in the caller's transaction: for the named listener, or for every subscriber.
@@ -162,7 +165,7 @@ func (p *Publishing) Add(id uuid.UUID, event *catalog.Event, value any) error {
 			ErrTooLarge, event.Name, len(payload), p.app.MaxPayload)
 	}
 	entry := store.Entry{
-		EventID: id, Event: event.Name, Version: event.Version, Key: key, Payload: payload,
+		EventID: id, Event: event.Name, Version: event.Version, Key: cmp.Or(key, p.DefaultKey), Payload: payload,
 		Metadata: store.WithOptionalFields(p.stored, event.Optional), Only: p.Only,
 	}
 	for _, s := range p.plan.atPublish[event] {
