@@ -24,7 +24,8 @@ func New(db *bun.DB, schema string) *Archive {
 	return &Archive{store: store.New(db, schema)}
 }
 
-// Count returns how many completed publications match.
+// Count returns how many completed publications match. Unless the filter has a
+// key or an id, that takes a pass over all of them.
 func (a *Archive) Count(ctx context.Context, filter registry.Filter) (int, error) {
 	sel, err := search.Select(ctx, a.store, search.Completed(), search.Filter(filter))
 	if err != nil {

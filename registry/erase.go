@@ -197,7 +197,7 @@ func (e *eraser) numbered(sel search.Selection, change search.Change, count *int
 	}
 }
 
-// unnumbered returns the place of a table whose rows are never updated, and have no rising ids.
+// unnumbered returns the place of a table whose rows are never updated, and that is walked by blocks.
 func (e *eraser) unnumbered(table, eventID string, count *int) place {
 	from := search.Q(`{schema}.` + table)
 	return place{
@@ -210,9 +210,17 @@ func (e *eraser) unnumbered(table, eventID string, count *int) place {
 			if e.job.DryRun {
 				statement = `SELECT count(*) FROM ? WHERE ?`
 			}
-			n, err := search.Value[int](ctx, e.store, search.ByAnyMeans, search.Q(statement, from, events.And(condition)))
-			e.job.Add(n)
-			return err
+			for w, err := range search.Blocks(ctx, e.store, table, events.And(condition)) {
+				if err != nil {
+					return err
+				}
+				n, err := search.Value[int](ctx, e.store, search.ByIndex, search.Q(statement, from, w.Where))
+				if err != nil {
+					return err
+				}
+				e.job.Add(n)
+			}
+			return nil
 		},
 	}
 }

@@ -26,7 +26,7 @@ func scatter(t *testing.T, s *tables.Tables, r *registry.Registry, customer stri
 	tables.Counted(t, 1)(r.Discard(t.Context(), registry.Filter{IDs: ids[1:]}, "asked by "+customer))
 	entry.EventID, entry.Event = uuid.New(), tables.Issued
 	require.NoError(t, s.Delay(t.Context(), s.DB.DB, entry, store.Due{After: time.Hour}))
-	s.Exec(`INSERT INTO {schema}.outbox VALUES ($1, 'routed', $2)`, entry.EventID.String(), []byte(`{"mapped":"`+customer+`"}`))
+	s.Exec(`INSERT INTO {schema}.outbox (id, aggregatetype, key, payload) VALUES ($1, 'invoices', 'routed', $2)`, entry.EventID.String(), []byte(`{"mapped":"`+customer+`"}`))
 	s.Exec(`INSERT INTO {schema}.inbox_rejected VALUES (NULL, $1, $2)`, []byte(customer), entry.Payload)
 }
 
@@ -40,9 +40,7 @@ func mentions(s *tables.Tables, text string) (n int64) {
 
 func TestEraseLeavesNoTraceOfACustomerAndKeepsOthers(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, s *tables.Tables, r *registry.Registry) {
-		s.Exec(`DROP TABLE IF EXISTS {schema}.outbox, {schema}.inbox_rejected;
-			CREATE TABLE {schema}.outbox (id uuid PRIMARY KEY, key bytea, payload bytea);
-			CREATE TABLE {schema}.inbox_rejected (event_id uuid, key bytea, payload bytea)`)
+		s.Exec(`DROP TABLE IF EXISTS {schema}.inbox_rejected CASCADE; CREATE TABLE {schema}.inbox_rejected (event_id uuid, key bytea, payload bytea)`)
 		scatter(t, s, r, "customer-kept")
 		for customer, subject := range map[string]registry.Subject{
 			"customer-one": {Key: "customer-one"},

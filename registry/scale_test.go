@@ -61,17 +61,24 @@ func BenchmarkLargeTables(b *testing.B) {
 			run("archive.List/"+c.name, func() error { _, _, err := a.List(ctx, c.filter, page); return err })
 		}
 	}
+	run("archive.List/unknown_event_with_patience", func() error {
+		_, _, err := a.List(ctx, registry.Filter{Event: "billing.Misspelt"}, registry.Page{NewestFirst: true, Patience: 500 * time.Millisecond})
+		return err
+	})
 
 	// These change the tables, so each runs once.
 	once := func(name string, call func() (int, error)) {
+		var took time.Duration
+		var rows int
 		b.Run(name, func(b *testing.B) {
-			began := time.Now()
-			n, err := call()
-			require.NoError(b, err)
-			if n > 0 {
-				b.ReportMetric(float64(time.Since(began)), "ns/op")
-				b.ReportMetric(float64(n), "rows")
+			if took == 0 {
+				began := time.Now()
+				n, err := call()
+				require.NoError(b, err)
+				took, rows = time.Since(began), n
 			}
+			b.ReportMetric(float64(took), "ns/op")
+			b.ReportMetric(float64(rows), "rows")
 		})
 	}
 	erase := func(subject registry.Subject) func() (int, error) {

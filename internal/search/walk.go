@@ -126,7 +126,7 @@ func (sel Selection) lastID(ctx context.Context) (last int64, err error) {
 		if !sel.before.IsZero() {
 			query = Q(`
 				WITH RECURSIVE span(low, high) AS (
-					SELECT min(id), max(id) FROM ?
+					SELECT 0::bigint, max(id) FROM ?
 					UNION ALL
 					SELECT CASE WHEN young THEN low ELSE middle END, CASE WHEN young THEN middle ELSE high END
 					FROM span, LATERAL (SELECT low + (high - low) / 2) m(middle), LATERAL (
