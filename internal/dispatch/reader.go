@@ -73,7 +73,7 @@ func (r *reader) plan(now time.Time) step {
 	if !r.dueAt.IsZero() && after(r.dueAt) {
 		r.due, r.dueAt = true, time.Time{}
 	}
-	if r.lanes.Len() > windowsInLimbo*r.window.Rows {
+	if !r.lanes.Total().Within(windowsInLimbo, 1, r.window) {
 		return s
 	}
 	moreDue := r.due
@@ -85,7 +85,7 @@ func (r *reader) plan(now time.Time) step {
 	}
 	if !r.roomForFresh() && after(r.scannedAt.Add(r.stall)) {
 		if r.outage.backoff == 0 && len(r.workers) < r.Concurrency && !r.lanes.Ready(0) {
-			r.lanes.Mute(lanes.Load{Rows: r.window.Rows / 2, Bytes: r.window.Bytes / 2})
+			r.lanes.Mute(r.window)
 		}
 		after(now.Add(r.stall))
 	}
@@ -103,12 +103,12 @@ func (r *reader) plan(now time.Time) step {
 // roomForFresh and roomForHeld report whether another window may be read. The caller holds mu.
 func (p *pump) roomForFresh() bool {
 	fresh, _ := p.lanes.Load()
-	return fresh.Rows <= p.window.Rows && fresh.Bytes <= p.window.Bytes
+	return fresh.Within(1, 1, p.window)
 }
 
 func (p *pump) roomForHeld() bool {
 	_, held := p.lanes.Load()
-	return held.Rows <= p.window.Rows/2 && held.Bytes <= p.window.Bytes/2
+	return held.Within(1, 2, p.window)
 }
 
 func (r *reader) do(ctx context.Context, s step) (err error) {

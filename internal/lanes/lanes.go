@@ -41,12 +41,18 @@ type lane struct {
 // Load is an amount of rows.
 type Load struct{ Rows, Bytes int }
 
+// Within reports whether the load is at most a fraction of limit.
+func (l Load) Within(numerator, denominator int, limit Load) bool {
+	return l.Rows*denominator <= limit.Rows*numerator && l.Bytes*denominator <= limit.Bytes*numerator
+}
+
 // Set holds the lanes of one listener.
 type Set struct {
 	ordered bool
 	keyed   map[string]*lane
 	muted   map[string]*lane
 	known   map[int64]*Row
+	total Load // of the known rows
 	emptied []*lane
 
 	// Held rows queue apart, so that a mass of failures can't crowd out new rows.
@@ -68,8 +74,8 @@ func New(ordered bool) *Set {
 // Load returns how much is queued or running, of new rows and of held ones.
 func (s *Set) Load() (fresh, held Load) { return s.fresh.load, s.held.load }
 
-// Len returns how many rows are in memory, finished ones included.
-func (s *Set) Len() int { return len(s.known) }
+// Total returns how much is in memory, finished rows included.
+func (s *Set) Total() Load { return s.total }
 
 // HeldIDs returns the ids of the held rows in memory.
 func (s *Set) HeldIDs() []int64 {
@@ -100,6 +106,7 @@ func (s *Set) Add(row *Row, shard int) bool {
 	}
 	row.lane, s.known[row.ID] = l, row
 	l.rows = append(l.rows, row)
+	s.total.add(row, 1)
 	s.classOf(row).load.add(row, 1)
 	s.offer(l)
 	return true
@@ -173,7 +180,7 @@ func (s *Set) Return(rows []*Row) {
 // outcome the next read will see.
 func (s *Set) Forget(rows []*Row) (back int64) {
 	for _, row := range rows {
-		delete(s.known, row.ID)
+		s.remove(row)
 		row.lane.unsettled--
 		s.noteIfEmpty(row.lane)
 	}
@@ -211,14 +218,14 @@ func (s *Set) Running(shards store.Shards) []*Row {
 	return heads
 }
 
-// Mute shortens long lanes until they fit in room together. Reads leave their
+// Mute shortens long lanes until they fit in half of the window together. Reads leave their
 // keys out from then on, so that a few slow keys can't fill the window.
-func (s *Set) Mute(room Load) {
+func (s *Set) Mute(window Load) {
 	lanes := s.busy(store.AllShards)
 	for _, l := range lanes {
 		var kept Load
 		for _, row := range l.rows {
-			if kept.add(row, 1); kept.Rows > 1 && (kept.Rows*len(lanes) > room.Rows || kept.Bytes*len(lanes) > room.Bytes) {
+			if kept.add(row, 1); kept.Rows > 1 && !kept.Within(1, 2*len(lanes), window) {
 				s.cut(l, kept.Rows-1)
 				s.muted[l.key] = l
 				break
@@ -265,11 +272,16 @@ func (s *Set) cut(l *lane, keep int) {
 	for _, row := range l.rows[keep:] {
 		l.comeBackFor(row)
 		s.classOf(row).load.add(row, -1)
-		delete(s.known, row.ID)
+		s.remove(row)
 	}
 	clear(l.rows[keep:])
 	l.rows, l.shut = l.rows[:keep], true
 	s.noteIfEmpty(l)
+}
+
+func (s *Set) remove(row *Row) {
+	delete(s.known, row.ID)
+	s.total.add(row, -1)
 }
 
 // offer makes a lane ready if its first row can run.

@@ -161,7 +161,7 @@ func TestEveryRowSucceedsOnceAndInOrderWhateverIsCutOrFails(t *testing.T) {
 			},
 			"shorten": func(t *rapid.T) {
 				if rapid.Bool().Draw(t, "mute") {
-					m.set.Mute(lanes.Load{Rows: 4, Bytes: 100})
+					m.set.Mute(lanes.Load{Rows: 8, Bytes: 100})
 				} else {
 					m.set.Cut(1 << rapid.IntRange(0, 3).Draw(t, "shard"))
 				}
@@ -177,7 +177,7 @@ func TestEveryRowSucceedsOnceAndInOrderWhateverIsCutOrFails(t *testing.T) {
 		require.Empty(t, m.table, "rows were stranded")
 		fresh, held := m.set.Load()
 		require.Equal(t, []lanes.Load{{}, {}}, []lanes.Load{fresh, held})
-		require.Zero(t, m.set.Len())
+		require.Zero(t, m.set.Total())
 		require.Empty(t, m.set.Muted())
 	})
 }

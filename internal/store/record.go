@@ -115,5 +115,5 @@ func (s *Store) CancelDelayed(ctx context.Context, tx Querier, eventID uuid.UUID
 
 // Promote publishes a batch of the delayed events that are due.
 func (s *Store) Promote(ctx context.Context) ([]Receipt, error) {
-	return Collect(ctx, s.DB.DB, (*Receipt).fields, s.SQL(`SELECT * FROM {schema}.promote(2000)`))
+	return Collect(ctx, s.DB.DB, (*Receipt).fields, s.SQL(`SELECT * FROM {schema}.promote($1, $2)`), 1000, 1<<20)
 }

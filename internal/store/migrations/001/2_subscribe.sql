@@ -69,7 +69,7 @@ END $$;
 
 -- Gives due delayed events their rows. The lock keeps two instances from interleaving one key's
 -- events. An event that is being cancelled is skipped, and its canceller decides.
-CREATE FUNCTION {schema}.promote(p_rows int) RETURNS TABLE (o_listener int, o_xid bigint) LANGUAGE plpgsql
+CREATE FUNCTION {schema}.promote(p_rows int, p_bytes bigint) RETURNS TABLE (o_listener int, o_xid bigint) LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE ts timestamptz := {schema}.clock();
 BEGIN
@@ -77,7 +77,11 @@ BEGIN
   RETURN QUERY
   WITH due AS (
     DELETE FROM {schema}.delayed WHERE id = ANY (ARRAY(
-      SELECT id FROM {schema}.delayed WHERE due_at <= ts ORDER BY due_at, id LIMIT p_rows FOR UPDATE SKIP LOCKED))
+      SELECT id FROM (
+        SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+          SELECT id, octet_length(payload) AS size FROM {schema}.delayed
+          WHERE due_at <= ts ORDER BY due_at, id LIMIT p_rows FOR UPDATE SKIP LOCKED) w) w
+      WHERE bytes_before < p_bytes))
     RETURNING *),
   recorded AS (
     INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
