@@ -42,13 +42,7 @@ type Externalizer wiring.Sealed[wiring.Externalizer]
 // errors count as an outage, unless it marks them with [listener.Permanent].
 // If it has a method Validate() error, the bus's Start reports that error.
 func To(publisher message.Publisher, routes ...AnyRoute) Externalizer {
-	rules := make([]record.Rule, len(routes))
-	for i, route := range routes {
-		if route != nil {
-			rules[i] = route.Rule()
-		}
-	}
-	f := forwarder{publisher, rules}
+	f := forwarder{publisher, record.Rules(routes)}
 	return Externalizer(wiring.Seal(wiring.Externalizer{Listeners: f.listeners, Close: f.close}))
 }
 
@@ -79,7 +73,16 @@ func (f forwarder) validate() error {
 	}
 }
 
-func (f forwarder) send(ctx context.Context, _ bun.IDB, r *record.Record) error {
+func (f forwarder) send(ctx context.Context, _ bun.IDB, records []*record.Record) error {
+	for _, r := range records {
+		if err := f.publish(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f forwarder) publish(ctx context.Context, r *record.Record) error {
 	msg := message.NewMessageWithContext(ctx, r.Headers[HeaderID], r.Value)
 	msg.Metadata = r.Headers
 	if r.Key != "" {

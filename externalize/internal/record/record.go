@@ -23,6 +23,9 @@ const (
 	MetadataKey       = "partition_key"
 )
 
+// HeaderMore holds, URL-encoded, the headers for which Debezium's table has no column.
+const HeaderMore = "more-headers"
+
 // Record is an event as the outside sees it.
 type Record struct {
 	Topic   string
@@ -76,6 +79,7 @@ func headers(d *wiring.Delivery) map[string]string {
 	h := make(map[string]string, len(d.Metadata)+5)
 	maps.Copy(h, d.Metadata)
 	delete(h, MetadataKey)
+	delete(h, HeaderMore)
 	h[HeaderID] = d.EventID.String()
 	h[HeaderEvent] = d.Event
 	h[HeaderVersion] = strconv.Itoa(d.Version)
@@ -85,7 +89,7 @@ func headers(d *wiring.Delivery) map[string]string {
 
 func (r *Record) add(headers map[string]string) error {
 	for name, value := range headers {
-		if name == HeaderID || name == MetadataKey {
+		if name == HeaderID || name == MetadataKey || name == HeaderMore {
 			return fmt.Errorf("its Headers sets %q, which is reserved; choose another name", name)
 		}
 		r.Headers[name] = value

@@ -18,8 +18,19 @@ import (
 	"github.com/modulith/modulith/internal/wiring"
 )
 
-// Send takes a record outside. db is nil unless its listener is transactional or inline.
-type Send func(ctx context.Context, db bun.IDB, record *Record) error
+// Send takes records outside, in order. db is nil unless its listener is transactional or inline.
+type Send func(ctx context.Context, db bun.IDB, records []*Record) error
+
+// Rules returns the rule of each route. That of a nil route is zero, which Listeners reports.
+func Rules[Route interface{ Rule() Rule }](routes []Route) []Rule {
+	rules := make([]Rule, len(routes))
+	for i, route := range routes {
+		if any(route) != nil {
+			rules[i] = route.Rule()
+		}
+	}
+	return rules
+}
 
 // Listeners returns a listener for each topic that an annotation or a rule
 // names, which hands that topic's records to send. It reports every mistake in the rules.
@@ -90,16 +101,16 @@ func (t topic) listener(name string, send Send) *wiring.Listener {
 	l.Raw = true
 	l.Events = slices.SortedFunc(maps.Keys(t), func(a, b *catalog.Event) int { return strings.Compare(a.Name, b.Name) })
 	l.Handle = func(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery) error {
+		records := make([]*Record, 0, len(deliveries))
 		for i := range deliveries {
 			record, err := t[deliveries[i].Type].build(&deliveries[i])
-			if record != nil {
-				err = send(ctx, db, record)
-			}
 			if err != nil {
 				return err
+			} else if record != nil {
+				records = append(records, record)
 			}
 		}
-		return nil
+		return send(ctx, db, records)
 	}
 	for _, rule := range t { // without these two, Publish runs none of the listener's code
 		if rule.When != nil {
