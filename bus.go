@@ -12,6 +12,7 @@ import (
 	"github.com/modulith/modulith/archive"
 	"github.com/modulith/modulith/internal/dispatch"
 	"github.com/modulith/modulith/internal/store"
+	"github.com/modulith/modulith/internal/telemetry"
 	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/modules"
 	"github.com/modulith/modulith/registry"
@@ -60,6 +61,10 @@ func New(db *bun.DB, config Config) *Bus {
 		Store: store.New(db, config.Schema), MaxPayload: config.MaxPayload, Propagator: config.Propagator, Externalizer: externalizer,
 		PublishOnly: config.PublishOnly, GiveUp: config.Resubmit.GiveUpAfter, Logger: config.Logger,
 	}
+	app.Telemetry = telemetry.New(app.Store, config.Propagator)
+	app.AddTasks(wiring.Tasks{EveryMinute: []wiring.Task{{Name: "warning of what is stuck", Run: func(ctx context.Context) error {
+		return app.Telemetry.WarnOfStuck(ctx, config.Logger)
+	}}}})
 	if externalizer.Attach != nil {
 		externalizer.Attach(app)
 	}
@@ -130,11 +135,13 @@ func (b *Bus) start(ctx context.Context, plan *wiring.Plan) error {
 	if b.config.PublishOnly {
 		listeners = nil
 	}
+	b.app.Telemetry.Start(ctx)
 	dispatcher, err := dispatch.Start(ctx, dispatch.Config{
 		Store: b.app.Store, Completion: store.Completion(b.config.Completion.String()), Workers: b.config.Workers,
 		Lease: b.config.Lease, GiveUp: b.config.Resubmit.GiveUpAfter, Logger: b.config.Logger,
 	}, listeners)
 	if err != nil {
+		b.app.Telemetry.Stop()
 		return err
 	}
 	b.app.Attach(dispatcher)
@@ -162,6 +169,7 @@ func (b *Bus) Stop(ctx context.Context) error {
 	rest := make(chan error, 1)
 	go func() {
 		waitForJobs()
+		b.app.Telemetry.Stop()
 		rest <- b.closeExternalizer()
 	}()
 	// A silent server can hold up either, so they get only a moment past the deadline.

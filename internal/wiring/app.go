@@ -18,6 +18,7 @@ import (
 	"github.com/modulith/modulith/internal/catalog"
 	"github.com/modulith/modulith/internal/dispatch"
 	"github.com/modulith/modulith/internal/store"
+	"github.com/modulith/modulith/internal/telemetry"
 )
 
 // App is everything that was registered with one bus.
@@ -29,6 +30,7 @@ type App struct {
 	PublishOnly  bool
 	GiveUp       time.Duration
 	Logger       *slog.Logger
+	Telemetry    *telemetry.Telemetry
 	// Intercept, if set, may change each of the modules' listeners in a plan. The test kit wraps their handlers.
 	Intercept func(*Listener)
 
@@ -113,6 +115,7 @@ func (a *App) Subscribe(ctx context.Context, plan *Plan) ([]dispatch.Listener, e
 		}
 		named[ids[i]] = l
 		s := &subscriber{Listener: l, id: ids[i], app: a, events: map[string]*catalog.Event{}}
+		s.telemetry = a.Telemetry.Listener(l.ID(), l.Batch > 0)
 		for _, event := range l.Events {
 			for _, name := range storedNames(event) {
 				s.events[name] = event

@@ -12,6 +12,7 @@ import (
 	"github.com/modulith/modulith/internal/catalog"
 	"github.com/modulith/modulith/internal/dispatch"
 	"github.com/modulith/modulith/internal/store"
+	"github.com/modulith/modulith/internal/telemetry"
 )
 
 // Info has the fields of listener.Info, which explains them.
@@ -51,12 +52,14 @@ type subscriber struct {
 	id     int
 	app    *App
 	events map[string]*catalog.Event // by every stored name
+
+	telemetry *telemetry.Listener
 }
 
 func (s *subscriber) dispatched() dispatch.Listener {
 	return dispatch.Listener{
 		ID: s.id, Name: s.ID(), Concurrency: s.Concurrency, Batch: max(1, s.Batch), Timeout: s.Timeout, Retry: s.Retry,
-		Ordered: !s.Unordered, Transactional: s.Transactional, External: s.External, Handle: s.deliver,
+		Ordered: !s.Unordered, Transactional: s.Transactional, External: s.External, Handle: s.deliver, Settled: s.telemetry.Settled,
 	}
 }
 
@@ -77,6 +80,13 @@ func (s *subscriber) deliver(ctx context.Context, rows []*store.Publication, tra
 	if s.Batch == 0 && len(deliveries) == 1 && deliveries[0].Metadata != nil {
 		ctx = s.app.Propagator.Extract(ctx, propagation.MapCarrier(deliveries[0].Metadata))
 	}
+	if len(deliveries) > 0 && s.telemetry.Active(ctx) {
+		return s.telemetry.Attempt(ctx, rows, func(ctx context.Context) error { return s.run(ctx, deliveries, transact) })
+	}
+	return s.run(ctx, deliveries, transact)
+}
+
+func (s *subscriber) run(ctx context.Context, deliveries []Delivery, transact dispatch.Transact) error {
 	ctx = WithDeliveries(ctx, deliveries, s.Batch > 0)
 	if !s.Transactional {
 		return s.handle(ctx, nil, deliveries)

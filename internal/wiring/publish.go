@@ -54,6 +54,10 @@ type Publishing struct {
 
 // Publish records events in the caller's transaction: for the named listener, or for every subscriber.
 func (a *App) Publish(ctx context.Context, db bun.IDB, listener string, events []any) error {
+	return a.observe(ctx, events, func(ctx context.Context) error { return a.publish(ctx, db, listener, events) })
+}
+
+func (a *App) publish(ctx context.Context, db bun.IDB, listener string, events []any) error {
 	p, err := a.Begin(ctx, db)
 	if err != nil {
 		return err
@@ -79,7 +83,15 @@ func (a *App) Publish(ctx context.Context, db bun.IDB, listener string, events [
 }
 
 // Delay records an event that is published when it is due: for the named listener, or for every subscriber.
-func (a *App) Delay(ctx context.Context, db bun.IDB, listener string, due store.Due, value any) (uuid.UUID, error) {
+func (a *App) Delay(ctx context.Context, db bun.IDB, listener string, due store.Due, value any) (id uuid.UUID, err error) {
+	err = a.observe(ctx, []any{value}, func(ctx context.Context) (err error) {
+		id, err = a.delay(ctx, db, listener, due, value)
+		return err
+	})
+	return id, err
+}
+
+func (a *App) delay(ctx context.Context, db bun.IDB, listener string, due store.Due, value any) (uuid.UUID, error) {
 	p, err := a.Begin(ctx, db)
 	if err != nil {
 		return uuid.Nil, err

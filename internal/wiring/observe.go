@@ -1,0 +1,17 @@
+package wiring
+
+import "context"
+
+// observe runs a call that publishes events, in view of the telemetry if anybody is looking.
+func (a *App) observe(ctx context.Context, events []any, publish func(context.Context) error) error {
+	if a == nil || len(events) == 0 || !a.Telemetry.Active(ctx) || a.plan.Load() == nil {
+		return publish(ctx)
+	}
+	names, catalog := map[string]int{}, a.plan.Load().Catalog
+	for _, value := range events {
+		if event, err := catalog.Of(value); err == nil { // publish reports the others
+			names[event.Name]++
+		}
+	}
+	return a.Telemetry.Publish(ctx, names, publish)
+}
