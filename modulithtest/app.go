@@ -11,15 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/uptrace/bun"
-	"github.com/uptrace/bun/dialect/pgdialect"
 
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/internal/catalog"
-	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/modules"
 )
@@ -31,7 +27,7 @@ type App struct {
 	// Bus is started. It stops when the test ends.
 	Bus *modulith.Bus
 	// DB is the bus's pool. Tables with unqualified names go into a schema
-	// that is dropped when the test ends.
+	// that no other test sees.
 	DB *bun.DB
 
 	t testing.TB
@@ -54,8 +50,7 @@ func Start(t testing.TB, wire func(db *bun.DB, bus *modulith.Bus), options ...Op
 		option.apply(&a.settings)
 	}
 	a.clock.set(a.start)
-	schema := pgtest.Schema(t) // apart from the modules' tables, whose names may be the same
-	a.DB = a.open(pgtest.Schema(t))
+	schema := a.connect()
 	a.Bus = modulith.New(a.DB, a.configure(schema))
 	a.wired = wiring.Of(a.Bus)
 	a.wired.Intercept = a.intercept
@@ -90,23 +85,6 @@ func (a *App) Publish(events ...any) {
 		return a.wired.Publish(ctx, tx, "", events)
 	}))
 }
-
-func (a *App) open(schema string) *bun.DB {
-	a.t.Helper()
-	config, err := pgx.ParseConfig(pgtest.URL(a.t))
-	a.must("reading the database's URL", err)
-	config.RuntimeParams["search_path"] = schema
-	db := bun.NewDB(stdlib.OpenDB(*config), pgdialect.New())
-	a.t.Cleanup(func() { _ = db.Close() })
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	_, err = db.ExecContext(a.t.Context(), "CREATE SCHEMA ?", bun.Ident(schema))
-	a.must("creating a schema", err)
-	return db
-}
-
-// connections leaves room on the server for the tests that run in parallel.
-const connections = 12
 
 func (a *App) configure(schema string) modulith.Config {
 	a.t.Helper()
