@@ -13,7 +13,8 @@ CREATE TABLE orders (
 CREATE TABLE products (
     sku         text   PRIMARY KEY,
     price_cents bigint NOT NULL,
-    available   int    NOT NULL CHECK (available >= 0)
+    available   int    NOT NULL CHECK (available >= 0),
+    restock_to  int    NOT NULL
 );
 CREATE TABLE reservations (
     order_id bigint PRIMARY KEY,

@@ -140,7 +140,18 @@ func TestABadAddressHoldsOnlyItsOwnOrdersMail(t *testing.T) {
 	assert.Equal(t, []string{"ann@example.com: Order 2 is received"}, s.mailer.Accepted())
 }
 
-// testShop is the whole shop, with 10 gadgets in stock.
+func TestTheShelvesAreFilledAtSixInTheMorning(t *testing.T) {
+	s := open(t)
+	require.NoError(t, s.Billing.Pay(t.Context(), s.place("ann@example.com", 4)))
+
+	s.Advance(18*time.Hour - time.Second)
+	assert.Equal(t, 6, s.stock())
+
+	s.Advance(time.Second)
+	assert.Equal(t, 10, s.stock())
+}
+
+// testShop is the whole shop at noon, with 10 gadgets in stock.
 type testShop struct {
 	*modulithtest.App
 	*shop.Shop
@@ -154,8 +165,8 @@ func open(t *testing.T, options ...modulithtest.Option) *testShop {
 	s.App = modulithtest.Start(t, func(db *bun.DB, bus *modulith.Bus) {
 		require.NoError(t, shop.CreateTables(t.Context(), db))
 		s.Shop = shop.New(db, bus, shop.Config{PayWithin: payWithin, Journal: &s.journal, Carrier: &s.carrier, Mailer: &s.mailer})
-	}, options...)
-	require.NoError(t, s.Inventory.Add(t.Context(), inventory.Product{SKU: gadget, PriceCents: 4500, Available: 10}))
+	}, append(options, modulithtest.At(time.Date(2030, time.March, 1, 12, 0, 0, 0, time.UTC)))...)
+	require.NoError(t, s.Inventory.Add(t.Context(), inventory.Product{SKU: gadget, PriceCents: 4500, Available: 10, RestockTo: 10}))
 	return s
 }
 

@@ -1,10 +1,12 @@
-// Package inventory reserves stock for orders, and takes it back if they are cancelled.
+// Package inventory reserves stock for orders, takes it back if they are
+// cancelled, and fills the shelves every morning.
 package inventory
 
 import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 
 	"github.com/uptrace/bun"
 
@@ -19,6 +21,7 @@ type Product struct {
 	SKU        string `bun:",pk"`
 	PriceCents int64
 	Available  int
+	RestockTo  int // the level that each morning brings it up to
 }
 
 type reservation struct {
@@ -33,16 +36,21 @@ type Service struct {
 	module *modules.Module
 }
 
-// New declares the module's events and registers its listeners.
+// New declares the module's events, and registers its schedule and listeners.
 func New(db *bun.DB, m *modules.Module) *Service {
 	s := &Service{db: db, module: m}
 	m.Declare(
 		modules.Event[events.StockReserved]("StockReserved"),
 		modules.Event[events.OutOfStock]("OutOfStock"),
+		modules.Event[events.RestockDue]("RestockDue"),
 	)
+	m.Schedule(modules.Cron("morning", "0 6 * * *", func(at time.Time) events.RestockDue {
+		return events.RestockDue{At: at}
+	}, modules.CatchUp(1))) // after days of downtime, one restock is enough
 	m.Listen(
 		listener.OnTx("reserve", s.reserve),
 		listener.OnTx("release", release),
+		listener.OnTx("restock", restock),
 	)
 	return s
 }
@@ -90,5 +98,10 @@ func release(ctx context.Context, tx bun.IDB, e orders.OrderCancelled) error {
 		return err
 	}
 	_, err = tx.NewUpdate().Model(&Product{SKU: held.SKU}).Set("available = available + ?", held.Quantity).WherePK().Exec(ctx)
+	return err
+}
+
+func restock(ctx context.Context, tx bun.IDB, _ events.RestockDue) error {
+	_, err := tx.NewUpdate().Model((*Product)(nil)).Set("available = restock_to").Where("available < restock_to").Exec(ctx)
 	return err
 }

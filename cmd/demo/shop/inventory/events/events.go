@@ -1,6 +1,8 @@
 // Package events is what the inventory module tells the others.
 package events
 
+import "time"
+
 // StockReserved means that an order's goods are set aside, at this price.
 type StockReserved struct {
 	OrderID     int64  `json:"orderId" event:"key"`
@@ -11,4 +13,9 @@ type StockReserved struct {
 // OutOfStock means that an order can't be filled.
 type OutOfStock struct {
 	OrderID int64 `json:"orderId" event:"key"`
+}
+
+// RestockDue is published every morning, once however many instances run.
+type RestockDue struct {
+	At time.Time `json:"at"`
 }
