@@ -1,7 +1,8 @@
 // Demo runs a small shop on real PostgreSQL and the real Kafka protocol, and
 // checks at each step that no event is lost.
 //
-//	go run ./cmd/demo
+//	go run ./cmd/demo          tell the story, and exit with 1 if a check fails
+//	go run ./cmd/demo -serve   keep the shop trading, and serve its console on loopback
 //
 // It starts its own servers and removes them afterwards. With DATABASE_URL it
 // uses throwaway schemas in that database instead. With KAFKA_BROKERS it adds
@@ -21,6 +22,7 @@ import (
 )
 
 func main() {
+	serving := flag.Bool("serve", false, "keep the shop running under traffic, with some failures, and serve its console")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "demo: unexpected argument %q\n", flag.Arg(0))
@@ -28,9 +30,14 @@ func main() {
 		os.Exit(2)
 	}
 
+	play := tell
+	if *serving {
+		play = serve
+	}
+
 	// With SIGPIPE among them, "demo | head" cleans up too.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	err := run(ctx, newNarrator(os.Stdout), tell)
+	err := run(ctx, newNarrator(os.Stdout), play)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "\ndemo:", err)

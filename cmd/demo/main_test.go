@@ -3,12 +3,16 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/modulith/modulith/internal/servers/broker"
 	"github.com/modulith/modulith/internal/servers/pgtest"
@@ -86,6 +90,37 @@ func TestAnInterruptionLeavesNoSchema(t *testing.T) {
 
 	require.EqualError(t, err, "interrupted")
 	assertDropped(t, schemas)
+}
+
+func TestServingShowsBlockedKeysUntilItIsInterrupted(t *testing.T) {
+	useSharedServers(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	addresses := make(chan string, 1)
+	out := watcher(func(line string) {
+		if strings.Contains(line, "http://") {
+			addresses <- strings.TrimSpace(line)
+		}
+	})
+	var served errgroup.Group
+	served.Go(func() error {
+		defer close(addresses)
+		return run(ctx, narrator{out: out}, serve)
+	})
+	defer func() {
+		interrupt()
+		assert.NoError(t, served.Wait())
+	}()
+
+	address := <-addresses
+	require.Regexp(t, `^http://127\.0\.0\.1:`, address)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		response, err := http.Get(address + "?view=blocked")
+		require.NoError(c, err)
+		defer response.Body.Close()
+		page, err := io.ReadAll(response.Body)
+		require.NoError(c, err)
+		assert.Contains(c, string(page), "550 5.1.1: no such mailbox")
+	}, time.Minute, 50*time.Millisecond)
 }
 
 // watcher is a writer that hands on what is printed.
