@@ -26,7 +26,7 @@ func TestNothingIsLeftInTheDatabaseOfDatabaseURL(t *testing.T) {
 	t.Parallel()
 	server, err := postgres.Start(t.Context(), postgres.Options{Private: true})
 	require.NoError(t, err)
-	defer server.Stop()
+	defer func() { require.NoError(t, server.Stop()) }()
 	scenario(t, "DATABASE_URL="+server.URL)
 
 	db := server.Open(postgres.Pgx)
