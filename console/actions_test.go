@@ -31,6 +31,7 @@ func TestABulkResubmissionShowsItsCountFirst(t *testing.T) {
 
 	confirmation := r.follow(r.get(ok, "?view=publications&listener=audit.record"), "Resubmit all")
 	assert.Contains(t, confirmation, "Resubmit 2 publications?")
+	assert.Contains(t, r.follow(confirmation, "Include the dead"), "Resubmit 3 publications?")
 	assert.Empty(t, r.Ints(due))
 	assert.Contains(t, r.submit(confirmation, ""), "Resubmitted 2 publications.")
 	assert.Len(t, r.Ints(due), 2)

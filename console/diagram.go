@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -19,6 +20,8 @@ type node struct {
 	Name, Kind, Link string
 	Stuck            int // failed or dead publications
 }
+
+func byName(a, b node) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind)) }
 
 type arrow struct{ from, to node }
 
@@ -40,9 +43,9 @@ type box struct {
 func (b box) Source() bool { return b.X < rightColumn }
 
 func newDiagram(arrows []arrow) diagram {
-	byName := func(a, b node) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind)) }
-	slices.SortFunc(arrows, func(a, b arrow) int { return cmp.Or(byName(a.from, b.from), byName(a.to, b.to)) })
-	arrows = slices.Compact(arrows)
+	arrows = slices.Compact(slices.SortedFunc(slices.Values(arrows), func(a, b arrow) int {
+		return cmp.Or(byName(a.from, b.from), byName(a.to, b.to))
+	}))
 
 	var left, right []node
 	sources := map[node][]int{}
@@ -80,3 +83,21 @@ func (d *diagram) place(column []node, x int) {
 		d.Boxes = append(d.Boxes, box{node: n, X: x, Y: d.Height * (2*i + 1) / (2 * len(column))})
 	}
 }
+
+// A matrix counts arrows, with a row for each source and a column for each target.
+type matrix struct {
+	Rows, Columns []node
+	counts        map[arrow]int
+}
+
+func newMatrix(arrows []arrow) matrix {
+	rows, columns, counts := map[node]bool{}, map[node]bool{}, map[arrow]int{}
+	for _, a := range arrows {
+		rows[a.from], columns[a.to] = true, true
+		counts[a]++
+	}
+	return matrix{slices.SortedFunc(maps.Keys(rows), byName), slices.SortedFunc(maps.Keys(columns), byName), counts}
+}
+
+// Count returns the number of arrows from one node to another.
+func (m matrix) Count(from, to node) int { return m.counts[arrow{from, to}] }

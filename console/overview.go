@@ -14,7 +14,7 @@ import (
 type overview struct {
 	Total     registry.ListenerStats
 	Listeners []registry.ListenerStats
-	Blocked   list[registry.BlockedKey]
+	Blocked   []registry.BlockedKey
 	Chart     chart
 	Span      string
 	Spans     []string
@@ -39,7 +39,11 @@ func (c *console) overview(ctx context.Context, p *page) error {
 		return err
 	})
 	both.Go(func() (err error) {
-		o.Blocked.Rows, o.Blocked.Next, err = c.registry.Blocked(ctx, registry.Filter{}, registry.Page{Limit: 3})
+		// Keys that only a person can free come before those that may free themselves.
+		few := registry.Page{Limit: 3}
+		if o.Blocked, _, err = c.registry.Blocked(ctx, registry.Filter{States: []registry.State{registry.Dead}}, few); err == nil && len(o.Blocked) == 0 {
+			o.Blocked, _, err = c.registry.Blocked(ctx, registry.Filter{}, few)
+		}
 		return err
 	})
 	if err := both.Wait(); err != nil {

@@ -51,13 +51,16 @@ func TestEachPageShowsItsRows(t *testing.T) {
 func TestTheOverviewLeadsWithWhatIsStuck(t *testing.T) {
 	r := newRig(t)
 	r.Many(3, "order-7")
+	for _, key := range []string{"a", "b", "c"} {
+		r.One(key, failed)
+	}
 	r.Exec(`UPDATE {schema}.publication SET ` + dead + ` WHERE id = (SELECT min(id) FROM {schema}.publication WHERE listener = 2)`)
 	r.Exec(`INSERT INTO {schema}.throughput VALUES (date_trunc('minute', now()), 1, 1, 1200, 0), (date_trunc('minute', now() - interval '2 hours'), 1, 2, 30, 5)`)
 
 	page := text(r.get(ok, ""))
-	assert.Regexp(t, `Dead 1 .* Failed 0 .* Pending 5 `, page)
+	assert.Regexp(t, `Dead 1 .* Failed 3 .* Pending 5 `, page)
 	assert.Regexp(t, `order-7 mail.send billing.InvoiceIssued .* the ledger is closed 4 failed attempts. Waits for a person. 2 Resubmit`, page)
-	assert.Regexp(t, `Run by mail.send 1 0 2 .* nobody never ran .* audit.record 0 0 3 `, page)
+	assert.Regexp(t, `Run by mail.send 1 0 2 .* nobody never ran .* audit.record 0 3 3 `, page)
 	assert.Contains(t, page, "1,200 completed 0 failed attempts")
 	assert.Contains(t, text(r.get(ok, "?span=6h")), "1,230 completed 5 failed attempts")
 	assert.Contains(t, text(r.get(ok, "?span=24h&listener=mail.send")), " 30 completed 5 failed attempts")
@@ -143,6 +146,7 @@ func TestTheMapShowsModulesEventsListenersAndTopics(t *testing.T) {
 	r := newRig(t)
 	r.Listener(store.Subscription{Name: "externalize.invoices.v1", Events: []string{tables.Issued}})
 	r.Listener(store.Subscription{Name: "billing.bill", Events: []string{"orders.Placed", "shop.Made"}}, store.Rename{Former: "shop.Made", Name: "orders.Placed"})
+	r.Listener(store.Subscription{Name: "modulith.schedules", Events: []string{"modulith.Alarm"}})
 	r.One("k", dead)
 
 	page := text(r.get(ok, "?view=modules"))
@@ -153,10 +157,22 @@ func TestTheMapShowsModulesEventsListenersAndTopics(t *testing.T) {
 		"topic invoices.v1, from billing.InvoiceIssued ",
 		"listener billing.bill, from orders.Placed billing.bill",
 		"audit.record 1 stuck",
+		"audit 1 stuck",
 	} {
 		assert.Contains(t, page, want)
 	}
+	assert.NotContains(t, page, "Alarm", "the library's own plumbing is no module")
 	assert.NotContains(t, page, "shop.Made", "a former name is no event of its own")
+}
+
+func TestTheMapOfManyModulesIsAMatrix(t *testing.T) {
+	r := newRig(t)
+	var events []string
+	for i := range 45 {
+		events = append(events, fmt.Sprintf("m%02d.Made", i))
+	}
+	r.Listener(store.Subscription{Name: "search.index", Events: events})
+	assert.Regexp(t, `audit mail search billing 2 1 m00 1 m01 1 `, text(r.get(ok, "?view=modules")))
 }
 
 func TestAMissingSchemaIsExplained(t *testing.T) {
