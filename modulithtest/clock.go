@@ -21,11 +21,13 @@ func (c *clock) set(t time.Time) { c.micros.Store(t.UnixMicro()) }
 func (a *App) Now() time.Time { return time.UnixMicro(a.clock.micros.Load()).UTC() }
 
 // installClock makes the schema read its time from a table, so that a move replans no statement.
+// Its callers forbid sequential scans, which makes that read look costly enough to compile.
 func (a *App) installClock() {
 	a.t.Helper()
 	a.exec("installing the clock", `
 		CREATE TABLE {schema}.test_clock AS SELECT now();
-		CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql VOLATILE RETURN (SELECT now FROM {schema}.test_clock)`)
+		CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql VOLATILE SET jit = off
+		RETURN (SELECT now FROM {schema}.test_clock)`)
 	a.moveClock(a.Now())
 }
 

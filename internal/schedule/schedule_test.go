@@ -45,7 +45,7 @@ func newSite(t *testing.T, driver postgres.Driver) *site {
 	s := &site{T: t, Store: store.New(pgtest.Open(t, driver), pgtest.Schema(t))}
 	require.NoError(t, s.Migrate(t.Context()))
 	s.exec(`CREATE TABLE {schema}.now AS SELECT timestamptz '2030-01-01 00:10Z' AS now;
-		CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql RETURN (SELECT now FROM {schema}.now)`)
+		CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql SET jit = off RETURN (SELECT now FROM {schema}.now)`)
 	return s
 }
 
