@@ -25,11 +25,13 @@ func (r relay) exec(statement string) {
 
 func (r relay) create() { r.exec(`SELECT pg_create_logical_replication_slot({slot}, 'pgoutput')`) }
 
-// tend runs the retention job, often enough for any step that it could take.
+// tend runs the bus's jobs, often enough for any step that retention could take.
 func (r relay) tend() {
 	r.Helper()
 	for range 3 {
-		require.NoError(r, wiring.Of(r.bus).Tasks().EveryMinute[0].Run(r.Context()))
+		for _, task := range wiring.Of(r.bus).Tasks().EveryMinute {
+			require.NoError(r, task.Run(r.Context()))
+		}
 	}
 }
 
