@@ -3,13 +3,11 @@ package document
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/invopop/jsonschema"
 
@@ -66,10 +64,7 @@ func (m *model) message(t topic, event *catalog.Event, schemas *schemas) (messag
 			err = fmt.Errorf("describing it panicked: %v; if its route can't take a zero event, pass one to Samples", v)
 		}
 	}()
-	route, err := m.route(t, event)
-	if err != nil {
-		return nil, err
-	}
+	route := t.Mapping(event)
 	samples := where(m.samples, func(sample any) bool { e, _ := m.Catalog.Of(sample); return e == event })
 	if len(samples) == 0 {
 		samples = []any{reflect.New(event.Type).Interface()}
@@ -100,27 +95,6 @@ func (m *model) message(t topic, event *catalog.Event, schemas *schemas) (messag
 	message["contentType"] = cmp.Or(own[externalize.HeaderContentType], contentType)
 	message["summary"] = fmt.Sprintf("Sent for version %d of %s.", event.Version, event.Name)
 	return message, nil
-}
-
-// A mapping is what a route does to an event's record.
-type mapping struct {
-	Map     func(pointer any) any
-	Codec   catalog.Codec
-	Headers func(pointer any) map[string]string
-}
-
-// route returns the mapping of an event to a topic, which is zero for an annotation.
-func (m *model) route(t topic, event *catalog.Event) (mapping, error) {
-	for _, route := range m.routes {
-		rule := route.Rule()
-		if cmp.Or(strings.TrimSpace(rule.Topic), event.Topic) == t.Name && slices.Contains(m.Catalog.Matching(rule.Type), event) {
-			return mapping{rule.Map, cmp.Or(rule.Codec, catalog.JSON()), rule.Headers}, nil
-		}
-	}
-	if event.Topic != t.Name {
-		return mapping{}, errors.New("a route sends it there; pass the bus's routes to Routes")
-	}
-	return mapping{}, nil
 }
 
 func headers(event *catalog.Event, own map[string]string) *jsonschema.Schema {

@@ -110,7 +110,7 @@ func TestRealRecordsMatchTheirSchemas(t *testing.T) {
 		ByNumber: map[int]*Audit{-1: nil, 1: {}}, ByID: map[uuid.UUID][]string{uuid.New(): nil},
 		Tree: Tree[time.Duration]{Children: []*Tree[time.Duration]{nil, {Value: time.Second}}},
 	})
-	doc := describe(t, app.Bus, document.Routes(routes...))
+	doc := describe(t, app.Bus)
 
 	for topic, c := range map[string]struct{ message, field string }{
 		"invoices": {"billing.InvoiceIssued", "amountCents"}, "shop.orders": {"orders.OrderPlaced", "id"}, "awkward": {"_c3b6dd.Awkward", "Tree"},
@@ -146,10 +146,10 @@ func TestSamplesShowWhatARouteMapsTo(t *testing.T) {
 	}}
 	bus := newBus(nil, route)
 	bus.Module("odd").Declare(modules.Event[Awkward]("Awkward"))
-	_, err := document.AsyncAPI(bus, document.Routes(route))
+	_, err := document.AsyncAPI(bus)
 	require.ErrorContains(t, err, "pass one to Samples")
 
-	doc := describe(t, bus, document.Routes(route), document.Samples(Awkward{Audit: &Audit{}}, &Awkward{Audit: &Audit{"x"}}))
+	doc := describe(t, bus, document.Samples(Awkward{Audit: &Audit{}}, &Awkward{Audit: &Audit{"x"}}))
 	payload := compile(t, doc, "/channels/awkward/messages/odd.Awkward/payload")
 	require.NoError(t, payload.Validate(map[string]any{"id": 1}))
 	require.NoError(t, payload.Validate(map[string]any{"By": "x"}))
@@ -160,13 +160,8 @@ func TestBytesGetAContentTypeAndNoSchema(t *testing.T) {
 	route := externalize.Route[InvoiceIssued]{Map: func(InvoiceIssued) any { return []byte("1") }}
 	bus := newBus(nil, route)
 	bus.Module("billing").Declare(modules.Event[InvoiceIssued]("InvoiceIssued"))
-	text, err := json.Marshal(describe(t, bus, document.Routes(route)))
+	text, err := json.Marshal(describe(t, bus))
 	require.NoError(t, err)
 	require.Contains(t, string(text), `"contentType":"application/octet-stream"`)
 	require.NotContains(t, string(text), "payload")
-}
-
-func TestARouteThatWasLeftOutIsReported(t *testing.T) {
-	_, err := document.AsyncAPI(wire(nil))
-	require.ErrorContains(t, err, "pass the bus's routes to Routes")
 }

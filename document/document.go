@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/modulith/modulith"
-	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/internal/catalog"
 	"github.com/modulith/modulith/internal/wiring"
 )
@@ -15,12 +14,6 @@ type Option struct{ apply func(*model) }
 // API sets the title and version of the AsyncAPI document. The defaults are "Events" and "1.0.0".
 func API(title, version string) Option {
 	return Option{func(m *model) { m.title, m.version = title, version }}
-}
-
-// Routes gives the routes of the bus's Config.Externalize. Pass them all, so that
-// what their Map returns is described in place of the event.
-func Routes(routes ...externalize.AnyRoute) Option {
-	return Option{func(m *model) { m.routes = append(m.routes, routes...) }}
 }
 
 // Samples gives events to call a route's Map and Headers with, in place of a
@@ -37,7 +30,6 @@ type model struct {
 	topics    []topic
 
 	title, version string
-	routes         []externalize.AnyRoute
 	samples        []any
 }
 

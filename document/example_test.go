@@ -13,7 +13,7 @@ import (
 
 func TestTheDocumentsAreCurrent(t *testing.T) {
 	bus := wire(nil) // the application's own wiring, with no database
-	document.Check(t, "testdata/shop", bus, document.API("Shop", "2.1.0"), document.Routes(routes...))
+	document.Check(t, "testdata/shop", bus, document.API("Shop", "2.1.0"))
 }
 
 func ExampleDiagram() {

@@ -21,14 +21,14 @@ func (f *failure) Errorf(format string, args ...any) { f.text += fmt.Sprintf(for
 
 func check(dir string, bus *modulith.Bus) string {
 	var f failure
-	document.Check(&f, dir, bus, document.Routes(routes...))
+	document.Check(&f, dir, bus)
 	return f.text
 }
 
 func TestTheOrderOfWiringChangesNoByte(t *testing.T) {
 	t.Setenv("UPDATE_DOCS", "")
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
-	require.NoError(t, document.Write(dir, wire(nil), document.Routes(routes...)))
+	require.NoError(t, document.Write(dir, wire(nil)))
 	for range 20 {
 		bus := newBus(nil, routes...)
 		all := steps(bus)
@@ -44,7 +44,7 @@ func TestCheckNamesWhatIsOutOfDateAndUpdatesOnRequest(t *testing.T) {
 	dir, before, after := t.TempDir(), wire(nil), wire(nil)
 	before.Module("legacy")
 	after.Module("search")
-	require.NoError(t, document.Write(dir, before, document.Routes(routes...)))
+	require.NoError(t, document.Write(dir, before))
 	notes := filepath.Join(dir, "modules", "notes.md")
 	require.NoError(t, os.WriteFile(notes, []byte("Mine."), 0o600))
 
@@ -65,7 +65,7 @@ func TestCheckNamesWhatIsOutOfDateAndUpdatesOnRequest(t *testing.T) {
 func TestWriteRefusesToReplaceAFileThatItDidNotWrite(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "README.md"), []byte("Mine."), 0o600))
-	require.ErrorIs(t, document.Write(dir, wire(nil), document.Routes(routes...)), document.ErrNotGenerated)
+	require.ErrorIs(t, document.Write(dir, wire(nil)), document.ErrNotGenerated)
 	text, err := os.ReadFile(filepath.Join(dir, "README.md"))
 	require.NoError(t, err)
 	require.Equal(t, "Mine.", string(text))

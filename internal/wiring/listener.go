@@ -42,8 +42,18 @@ type Listener struct {
 	// that are written elsewhere (delayed, replayed, or by a process without the code) still arrive.
 	Inline bool
 
+	// Mapping tells the documents what an event's route does to its record.
+	Mapping func(event *catalog.Event) Mapping
+
 	// Problems are mistakes found while it was written down. They fail Start.
 	Problems []error
+}
+
+// Mapping has the parts of a route that shape a record. It is zero for an annotation.
+type Mapping struct {
+	Map     func(pointer any) any
+	Codec   catalog.Codec
+	Headers func(pointer any) map[string]string
 }
 
 // Condition selects events.

@@ -99,6 +99,9 @@ func (all topics) route(events *catalog.Catalog, rule Rule) (problems []error) {
 func (t topic) listener(name string, send Send) *wiring.Listener {
 	l := wiring.NewListener(name)
 	l.Raw = true
+	l.Mapping = func(e *catalog.Event) wiring.Mapping {
+		return wiring.Mapping{Map: t[e].Map, Codec: t[e].Codec, Headers: t[e].Headers}
+	}
 	l.Events = slices.SortedFunc(maps.Keys(t), func(a, b *catalog.Event) int { return strings.Compare(a.Name, b.Name) })
 	l.Handle = func(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery) error {
 		records := make([]*Record, 0, len(deliveries))
