@@ -118,7 +118,7 @@ END $$;
 -- lease from being taken over until this transaction ends. So that a client which freezes before
 -- its commit can't commit late or block the takeover, the server ends its session when the lease does.
 CREATE FUNCTION {schema}.complete(p_me bigint, p_ids bigint[], p_completion text) RETURNS int LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE v_count int; v_left_ms numeric; v_setting text; ts timestamptz := {schema}.clock();
 BEGIN
   IF NOT pg_try_advisory_xact_lock_shared(p_me) THEN RETURN -1; END IF;
@@ -174,6 +174,6 @@ END $$;
 
 -- Counts a start before it happens, or clears the count of rows whose handler returned.
 CREATE FUNCTION {schema}.count_start(p_ids bigint[], p_starting boolean) RETURNS void LANGUAGE sql
-SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
   UPDATE {schema}.publication SET starts = CASE WHEN p_starting THEN starts + 1 ELSE 0 END WHERE id = ANY (p_ids)
 $$;
