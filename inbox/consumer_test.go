@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/modulith/modulith"
+	"github.com/modulith/modulith/externalize/debezium"
 	"github.com/modulith/modulith/inbox"
 	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/modules"
@@ -43,7 +44,10 @@ func TestOnlyThePropagatorsHeadersBecomeMetadata(t *testing.T) {
 	c := inbox.New(s.module, topic, inbox.Event[Invoice]())
 	s.start()
 	require.NoError(t, c.Handle(record(invoice(1), "id", "1", "traceparent", trace, "other", "x")))
-	assert.Equal(t, map[string]string{"traceparent": trace}, s.settled(1)[0].Metadata)
+	require.NoError(t, c.Handle(record(invoice(2), "id", "2", "traceparent", "", debezium.HeaderMore, "other=x&traceparent="+trace)))
+	for _, d := range s.settled(2) {
+		assert.Equal(t, map[string]string{"traceparent": trace}, d.Metadata)
+	}
 }
 
 func TestAKeyThatCannotBeStoredStillOrders(t *testing.T) {

@@ -1,13 +1,12 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
@@ -105,11 +104,11 @@ func (c *Consumer) entry(msg *message.Message, h headers, t target) (*store.Entr
 	if err != nil {
 		return nil, err
 	}
-	if key == "" {
-		key = orderKey(msg.Metadata[externalize.MetadataKey])
+	if key = cmp.Or(key, msg.Metadata[externalize.MetadataKey]); len(key) > catalog.MaxKey {
+		key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
 	}
 	carried := propagation.MapCarrier{}
-	c.app.Propagator.Inject(c.app.Propagator.Extract(context.Background(), propagation.MapCarrier(msg.Metadata)), carried)
+	c.app.Propagator.Inject(c.app.Propagator.Extract(context.Background(), propagation.MapCarrier(unfold(msg.Metadata))), carried)
 	delete(carried, store.OptionalFields)
 	metadata := store.EncodeMetadata(carried)
 	if len(payload) > c.app.MaxPayload {
@@ -121,12 +120,4 @@ func (c *Consumer) entry(msg *message.Message, h headers, t target) (*store.Entr
 		EventID: h.id, Event: t.event.Name, Version: t.event.Version, Key: key, Payload: payload,
 		Metadata: store.WithOptionalFields(metadata, t.event.Optional), Skip: t.skip,
 	}, nil
-}
-
-// orderKey returns a record's key, or its hash if it is too long or not text.
-func orderKey(key string) string {
-	if len(key) > catalog.MaxKey || !utf8.ValidString(key) || strings.ContainsRune(key, 0) {
-		return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
-	}
-	return key
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/modulith/modulith/externalize"
+	"github.com/modulith/modulith/externalize/debezium"
+	"github.com/modulith/modulith/internal/store"
 )
 
 // headers is what a record says about itself.
@@ -48,6 +50,18 @@ func header(all map[string]string, name string) string {
 		return strings.TrimSpace(unquoted)
 	}
 	return text
+}
+
+// unfold returns a record's headers with those that came folded into one through Debezium's outbox.
+func unfold(all map[string]string) map[string]string {
+	more, _ := store.DecodeMetadata(all[debezium.HeaderMore])
+	if more == nil {
+		return all
+	}
+	for name, value := range all {
+		more[name] = cmp.Or(more[name], value) // the router sends an empty header for each empty column
+	}
+	return more
 }
 
 // parseID returns Nil for a blank id. One that is no UUID, such as "42", is

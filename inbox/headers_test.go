@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"encoding/json"
+	"net/url"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -49,6 +50,9 @@ func FuzzHeaders(f *testing.F) {
 			require.Less(t, len(err.Error()), 400)
 			require.True(t, utf8.ValidString(err.Error()))
 		}
+		require.Equal(t, id, unfold(map[string]string{"x": id, "more-headers": "x=&y=" + url.QueryEscape(name)})["x"])
+		unfold(map[string]string{"more-headers": version})
+
 		padded, _ := parseHeaders("c", map[string]string{"id": " " + id + "\n", "event-name": "\t" + name, "event-version": version + " "}, "fallback")
 		require.Equal(t, h, padded)
 

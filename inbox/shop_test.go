@@ -135,10 +135,16 @@ func newBroker(t testing.TB, partitions int32) *broker.Server {
 
 // produce writes records as a foreign producer does.
 func produce(t testing.TB, b *broker.Server, records ...*kgo.Record) {
+	require.NoError(t, send(b, records))
+}
+
+func send(b *broker.Server, records []*kgo.Record) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.Brokers...), kgo.DefaultProduceTopic(topic))
-	require.NoError(t, err)
+	if err != nil {
+		return err
+	}
 	defer client.Close()
-	require.NoError(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	return client.ProduceSync(context.Background(), records...).FirstErr()
 }
 
 func subscriberOf(b *broker.Server, group string) message.Subscriber {
