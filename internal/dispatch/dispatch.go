@@ -66,6 +66,7 @@ type Dispatcher struct {
 	claims     []*claim      // one for each listener
 	statements chan struct{} // bounds the connections used for reading and settling
 	alone      chan struct{} // held while a row runs that may kill the process
+	returned   sync.Map      // ids of rows that did not kill the process, but whose starts are still counted
 	leaseConn  *sql.Conn     // kept out of the pool's reach; only the tenure's goroutine uses it
 	tenure     atomic.Pointer[tenure]
 	listening  atomic.Bool
@@ -147,6 +148,7 @@ func (d *Dispatcher) serve(t *tenure) {
 	for t != nil {
 		t.run()
 		for t = nil; t == nil && !isClosed(d.stopping); {
+			d.clearStarts()
 			var err error
 			if t, err = d.enter(d.ctx); err != nil {
 				d.trouble(d.ctx, "joining", err)
@@ -154,6 +156,21 @@ func (d *Dispatcher) serve(t *tenure) {
 		}
 	}
 	<-d.stopping
+}
+
+// clearStarts takes back the starts that a lost lease left counted. Otherwise
+// a few outages in a row would pass for crashes, and make a sound event dead.
+// If it fails, it is tried again before the next tenure.
+func (d *Dispatcher) clearStarts() {
+	var ids []int64
+	for id := range d.returned.Range {
+		ids = append(ids, id.(int64))
+	}
+	if ids != nil && d.statement(d.ctx, func(ctx context.Context) error { return d.Store.CountStart(ctx, ids, false) }) == nil {
+		for _, id := range ids {
+			d.returned.Delete(id)
+		}
+	}
 }
 
 // Watch asks for a look at the receipts' listeners as soon as their transactions end.

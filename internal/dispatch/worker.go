@@ -198,8 +198,10 @@ func (w *worker) runCarefully() error {
 	}
 	innocent := true
 	defer func() { // it returned, and its row may stay in the table for a while
-		if innocent {
-			_ = countStart(false)
+		if innocent && countStart(false) != nil {
+			for _, id := range w.ids() {
+				w.t.returned.Store(id, nil)
+			}
 		}
 	}()
 	if err := countStart(true); err != nil {
