@@ -25,7 +25,7 @@ func (once) Type() string   { return "string" }
 func (o once) Set(typed string) error {
 	if typed == "" {
 		return errEmptyValue
-	} else if *o.value != "" {
+	} else if *o.value != "" && *o.value != typed { // completion parses the flags twice
 		return errors.New("it is given twice, and takes one value")
 	}
 	*o.value = typed
