@@ -176,7 +176,7 @@ func (l *lab) collectStatements(ctx context.Context, name string) error {
 	rows, err := l.admin.Query(ctx, `
 		SELECT format('%8s ms %8s calls %8s rows %9s blocks %7s kB WAL  %s', round(total_exec_time), calls, rows,
 			shared_blks_hit + shared_blks_read, round(wal_bytes / 1000),
-			CASE WHEN toplevel THEN '' ELSE '(nested) ' END || left(regexp_replace(query, '\s+', ' ', 'g'), 160))
+			CASE WHEN toplevel THEN '' ELSE '(nested) ' END || left(regexp_replace(query, '\s+', ' ', 'g'), 400))
 		FROM pg_stat_statements JOIN pg_database ON oid = dbid WHERE datname = $1
 		ORDER BY total_exec_time DESC LIMIT $2`, name, l.opts.statements)
 	if err != nil {
