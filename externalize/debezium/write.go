@@ -30,8 +30,8 @@ func headerColumns() []headerColumn {
 
 // The rows' numbers are drawn after ORDER BY, so they follow the order of the records.
 const insertSQL = `
-INSERT INTO {schema}.outbox (xid, id, aggregatetype, aggregateid, key, payload, type, version, content_type, traceparent, tracestate, baggage, more_headers)
-SELECT pg_current_xact_id()::text::bigint, id, aggregatetype, aggregateid, decode(key, 'base64'), decode(payload, 'base64'),
+INSERT INTO {schema}.outbox (id, aggregatetype, aggregateid, key, payload, type, version, content_type, traceparent, tracestate, baggage, more_headers)
+SELECT id, aggregatetype, aggregateid, decode(key, 'base64'), decode(payload, 'base64'),
   type, version, content_type, traceparent, tracestate, baggage, more_headers
 FROM ROWS FROM (json_to_recordset($1::text::json) AS (id uuid, aggregatetype text, aggregateid text, key text, payload text,
   type text, version text, content_type text, traceparent text, tracestate text, baggage text, more_headers text)) WITH ORDINALITY

@@ -1,7 +1,7 @@
 -- Records for Debezium's Outbox Event Router. Rows are inserted and, much later, deleted.
 CREATE TABLE {schema}.outbox (
   seq           bigint GENERATED ALWAYS AS IDENTITY (CACHE 1) PRIMARY KEY, -- the order of a snapshot
-  xid           bigint NOT NULL, -- the writer
+  xid           bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint, -- the writer
   created_at    timestamptz NOT NULL DEFAULT {schema}.clock(),
   id            uuid NOT NULL, -- the event's: a second topic or a replay repeats it
   aggregatetype text NOT NULL, -- the topic
