@@ -74,6 +74,10 @@ func (c *cluster) watermill(routes ...externalize.AnyRoute) externalize.External
 	return externalize.To(kafka.Publisher(kafka.Config{Brokers: c.Brokers}), routes...)
 }
 
+func (c *cluster) login(password string) kafka.Config {
+	return kafka.Config{Brokers: []string{c.saslAddress}, SASL: kafka.SASL{Mechanism: kafka.ScramSHA512, User: "shop", Password: password}}
+}
+
 // read returns at least n records from the start of a topic.
 func (c *cluster) read(t *testing.T, topic string, n int) []broker.Record {
 	t.Helper()

@@ -20,9 +20,9 @@ import (
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/externalize/debezium"
+	"github.com/modulith/modulith/externalize/kafka"
 	"github.com/modulith/modulith/internal/servers/broker"
 	"github.com/modulith/modulith/internal/servers/postgres"
-	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/registry"
 )
@@ -42,6 +42,11 @@ func TestDebezium(t *testing.T) {
 	scenario(t, "sends earlier rows in order and touches no other table", rig.firstStart)
 	scenario(t, "lets retention and the log move on when the outbox is quiet", rig.quietOutbox)
 	scenario(t, "loses nothing with its replication slot", rig.lostSlot)
+	scenario(t, "feeds the inbox", func(t *testing.T) {
+		s := newShop(t, rig.db, modulith.Config{Schema: "sender", Externalize: debezium.Outbox(debezium.Config{}, c.topic(t, "captured")), Propagator: tenant{}}).start()
+		rig.connect(t, "sender", rig.database.User)
+		testInbox(t, c, s, "captured", kafka.Config{Brokers: c.Brokers})
+	})
 }
 
 func (c capture) outbox(t *testing.T, schema string, route externalize.Route[Step]) *shop {
@@ -146,7 +151,7 @@ func (c capture) quietOutbox(t *testing.T) {
 	c.connect(t, "quiet", url.UserPassword("debezium", password))
 
 	await(t, "the outbox is empty", func() bool {
-		require.NoError(t, wiring.Of(s.Bus).Tasks().EveryMinute[0].Run(t.Context()))
+		s.runJobs()
 		return value[int](t, c.db, `SELECT count(*) FROM quiet.outbox`) == 0
 	})
 	require.Equal(t, 3, strings.Count(run(t, "", "kcat", "-C", "-b", c.cluster.address, "-t", "quiet", "-e", "-q"), "\n"))

@@ -44,9 +44,7 @@ func TestApacheKafka(t *testing.T) {
 	scenario(t, "the Java consumer reads what was sent with SASL", func(t *testing.T) {
 		route := c.topic(t, "private")
 		login := func(password string) *shop {
-			s := start(t, externalize.To(kafka.Publisher(kafka.Config{
-				Brokers: []string{c.saslAddress}, SASL: kafka.SASL{Mechanism: kafka.ScramSHA512, User: "shop", Password: password},
-			}), route))
+			s := start(t, externalize.To(kafka.Publisher(c.login(password)), route))
 			s.publish(Step{Key: "clé", N: len(password)})
 			return s
 		}
@@ -116,6 +114,11 @@ func TestApacheKafka(t *testing.T) {
 		c.topic(t, "late")
 		s.awaitIncomplete(0, registry.Filter{})
 		requireSteps(t, steps(5, 0, 4), stepsOf(t, c.read(t, "late", 20)))
+	})
+
+	scenario(t, "the inbox applies each event once", func(t *testing.T) {
+		s := newShop(t, db, modulith.Config{Schema: server.Schema(), Externalize: c.watermill(c.topic(t, "received")), Propagator: tenant{}}).start()
+		testInbox(t, c, s, "received", c.login(c.password))
 	})
 }
 

@@ -26,7 +26,6 @@ import (
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/externalize/debezium"
 	"github.com/modulith/modulith/internal/servers/postgres"
-	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/registry"
 )
@@ -177,7 +176,7 @@ func (p *pair) recover() {
 
 func (p *pair) keepHouse() {
 	ctx, r, archive := p.Context(), p.a.Registry(), p.a.Archive()
-	require.NoError(p, wiring.Of(p.a.Bus).Tasks().EveryMinute[0].Run(ctx))
+	p.a.runJobs()
 	require.NotEmpty(p, must(r.Throughput(ctx, "shop.plain", time.Hour))(p.T))
 	require.Equal(p, 8*pairKeys, must(archive.Count(ctx, registry.Filter{Listener: "shop.batched"}))(p.T))
 

@@ -12,25 +12,18 @@ import (
 	"github.com/modulith/modulith/internal/servers/postgres"
 )
 
-// newestPostgres is the newest major release.
-const newestPostgres = "18"
-
 func TestNewestPostgreSQL(t *testing.T) {
 	t.Parallel()
-	const spec = "postgresql=" + newestPostgres
-	installed := cached(t, "postgresql", spec, func(dir string) {
-		run(t, "", "micromamba", "create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge", spec)
-	})
-	if os.Geteuid() == 0 { // the server then runs as another user, who can't enter root's cache
-		copied := publicDir(t)
-		run(t, "", "cp", "-R", installed+"/.", copied)
-		installed = copied
-	}
+	// Only the packages are cached. An installation can't move, and under root it runs as a user who can't enter the cache.
+	installed := filepath.Join(publicDir(t), "postgresql")
+	run(t, "", "micromamba", "create", "--yes", "--quiet", "--root-prefix", cacheDir(t, "conda"), "--prefix", installed,
+		"--override-channels", "--channel", "conda-forge", "postgresql")
 	server := startPostgres(t, postgres.Options{BinDir: filepath.Join(installed, "bin")})
-	require.Regexp(t, "^"+newestPostgres+`\.`, value[string](t, open(t, server), "SHOW server_version"))
+	version := value[int](t, open(t, server), "SHOW server_version_num")
+	require.GreaterOrEqual(t, version, 180000)
 
-	t.Log(run(t, "", "env", "DATABASE_URL="+server.URL, "go", "test", "-C", "..", "-count=1", "-p=1",
-		"./internal/acceptance", "./internal/store", "./registry", "./archive", "./externalize/debezium"))
+	t.Logf("on version %d:\n%s", version, run(t, "", "env", "DATABASE_URL="+server.URL, "go", "test", "-C", "..", "-count=1", "-p=1",
+		"./internal/acceptance", "./internal/store", "./registry", "./archive", "./inbox", "./externalize/debezium"))
 }
 
 // publicDir returns a temporary folder that every user can read.

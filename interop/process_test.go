@@ -97,27 +97,20 @@ func file(t *testing.T, format string, args ...any) string {
 	return path
 }
 
-// cached returns a folder that download has filled, in this run or in an earlier one with the same recipe.
-func cached(t *testing.T, name, recipe string, download func(dir string)) string {
-	cache, err := os.UserCacheDir()
-	require.NoError(t, err)
-	dir := filepath.Join(cache, "modulith-interop", fmt.Sprintf("%s-%.6x", name, sha256.Sum256([]byte(recipe))))
-	complete := filepath.Join(dir, "complete")
-	if _, err := os.Stat(complete); errors.Is(err, os.ErrNotExist) {
-		require.NoError(t, os.RemoveAll(dir))
-		download(dir)
-		require.NoError(t, os.WriteFile(complete, nil, 0o644))
-	}
-	return dir
+func cacheDir(t *testing.T, name string) string {
+	return filepath.Join(must(os.UserCacheDir())(t), "modulith-interop", name)
 }
 
 // jars returns a folder whose subfolder "jars" holds the dependencies of a project in testdata.
 func jars(t *testing.T, project string) string {
 	pom := filepath.Join("testdata", project, "pom.xml")
-	recipe, err := os.ReadFile(pom)
-	require.NoError(t, err)
-	return cached(t, project, string(recipe), func(dir string) {
+	dir := cacheDir(t, fmt.Sprintf("%s-%.6x", project, sha256.Sum256(must(os.ReadFile(pom))(t))))
+	complete := filepath.Join(dir, "complete")
+	if _, err := os.Stat(complete); errors.Is(err, os.ErrNotExist) {
+		require.NoError(t, os.RemoveAll(dir))
 		run(t, "", "mvn", "--batch-mode", "--quiet", "--file", pom, "-DincludeScope=runtime", "-DoutputDirectory="+filepath.Join(dir, "jars"),
 			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
-	})
+		require.NoError(t, os.WriteFile(complete, nil, 0o644))
+	}
+	return dir
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/internal/servers/postgres"
+	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/modules"
 	"github.com/modulith/modulith/registry"
@@ -107,6 +108,13 @@ func (s *shop) awaitIncomplete(n int, filter registry.Filter) []registry.Publica
 	rows, _, err := s.Registry().List(s.t.Context(), filter, registry.Page{})
 	require.NoError(s.t, err)
 	return rows
+}
+
+// runJobs does now what the features would do within a minute.
+func (s *shop) runJobs() {
+	for _, task := range wiring.Of(s.Bus).Tasks().EveryMinute {
+		require.NoError(s.t, task.Run(s.t.Context()), task.Name)
+	}
 }
 
 func dead() registry.Filter { return registry.Filter{States: []registry.State{registry.Dead}} }
