@@ -59,16 +59,21 @@ func (b *bulk) sentence(n int, err error) string {
 
 // watch shows the progress of work that takes a while: in place on a terminal, and elsewhere now and then.
 func (b *bulk) watch(work func(...registry.Option) (int, error)) (int, error) {
-	format, every := "%s so far\n", 5*time.Second
+	format, every, wipe := "%s so far\n", 5*time.Second, ""
 	if file, ok := b.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		format, every = "\r%s so far", 100*time.Millisecond
-		defer fmt.Fprint(b.stderr, "\r\x1b[K")
+		format, every, wipe = "\r%s so far", 100*time.Millisecond, "\r\x1b[K"
 	}
+	shown := false
+	defer func() {
+		if shown {
+			fmt.Fprint(b.stderr, wipe)
+		}
+	}()
 	due := time.Now().Add(500 * time.Millisecond)
 	options := []registry.Option{registry.Progress(func(done int) {
 		if now := time.Now(); now.After(due) {
 			fmt.Fprintf(b.stderr, format, number(done))
-			due = now.Add(every)
+			due, shown = now.Add(every), true
 		}
 	})}
 	if b.dryRun {

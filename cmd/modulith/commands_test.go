@@ -41,6 +41,8 @@ func TestARefusedRequestNamesItsCauseAndChangesNothing(t *testing.T) {
 		`one of ["billing.InvoiceIssued"`:  {"list", "--event", "billing.InvoiceIsued"},
 		"ambiguous":                        {"purge", "--older-than", "01/02/2026"},
 		"use pending, failed or dead":      {"list", "--state", "stuck"},
+		`"modulith list completed"`:        {"list", "--state", "Completed"},
+		"takes one argument":               {"show"},
 		"not found":                        {"show", "999999"},
 		"can't be negative":                {"list", "--limit", "-1"},
 		`Run "modulith list --help"`:       {"list", "--nonsense"},

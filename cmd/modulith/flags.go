@@ -51,6 +51,16 @@ func (m many) Set(typed string) error {
 	return nil
 }
 
+// one demands a single argument, and says what it is.
+func one(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one argument: %s", command.Name(), what)
+		}
+		return nil
+	}
+}
+
 // A filteredAction is work on the rows that a filter selects. It returns how many there were.
 type filteredAction func(ctx context.Context, filter registry.Filter) (int, error)
 
@@ -77,6 +87,11 @@ func (c *cli) filtered(command *cobra.Command, do filteredAction, except ...stri
 		for _, id := range ids {
 			if err := (many{&text.IDs}).Set(id); err != nil {
 				return usageError{errors.New("an id is empty")}
+			}
+		}
+		for _, ended := range []registry.State{registry.Completed, registry.Discarded} {
+			if strings.Contains(strings.ToLower(strings.Join(text.States, " ")), string(ended)) {
+				return usageError{fmt.Errorf(`--state selects among incomplete publications; "modulith list %s" shows the %[1]s ones`, ended)}
 			}
 		}
 		filter, err := registry.ParseFilter(text)

@@ -58,7 +58,7 @@ func rejectionObject(r inbox.Rejection) any {
 
 func (c *cli) showRejected() *cobra.Command {
 	return &cobra.Command{
-		Use: "show ID", Short: "Show a rejected record whole", Args: cobra.ExactArgs(1),
+		Use: "show ID", Short: "Show a rejected record whole", Args: one("the record's id"),
 		RunE: c.connected(func(ctx context.Context, args []string) error {
 			n, err := registry.ParseID(args[0])
 			if err != nil {

@@ -78,7 +78,7 @@ func (c *cli) retire() *cobra.Command {
 	var events []string
 	var dryRun bool
 	command := &cobra.Command{
-		Use: "retire LISTENER", Short: "End the subscriptions of a listener whose code is gone", Args: cobra.ExactArgs(1),
+		Use: "retire LISTENER", Short: "End the subscriptions of a listener whose code is gone", Args: one("the listener, as module.name"),
 		Long: `End a listener's subscriptions, so that nothing more is recorded for it. It deletes no
 publication. An instance that starts with the listener subscribes it again.`,
 		ValidArgsFunction: c.listenerNames,

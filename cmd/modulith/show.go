@@ -17,7 +17,7 @@ import (
 
 func (c *cli) show() *cobra.Command {
 	return &cobra.Command{
-		Use: "show ID", Short: "Show a publication whole: payload, metadata, attempts and last error", Args: cobra.ExactArgs(1),
+		Use: "show ID", Short: "Show a publication whole: payload, metadata, attempts and last error", Args: one("a publication's id, or an event's UUID"),
 		Long: "Show a publication in any state. Given an event's UUID, show what became of it for each listener.",
 		RunE: c.connected(func(ctx context.Context, args []string) error {
 			if eventID, err := uuid.Parse(strings.TrimSpace(args[0])); err == nil {

@@ -67,7 +67,7 @@ func (c *cli) console() *cobra.Command {
 
 func (c *cli) verify() *cobra.Command {
 	return &cobra.Command{
-		Use: "verify DIR", Short: "Check the boundaries between the modules in a folder; needs no database", Args: cobra.ExactArgs(1),
+		Use: "verify DIR", Short: "Check the boundaries between the modules in a folder; needs no database", Args: one("the folder that holds the modules"),
 		Long:              "Check the boundaries between modules, each of which is a direct subfolder of DIR. It exits with 1 if any is breached.",
 		Example:           "  modulith verify ./app",
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
