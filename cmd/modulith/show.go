@@ -77,10 +77,10 @@ func (c *cli) describe(p registry.Publication) {
 
 // outlook says what a publication that is set aside waits for.
 func outlook(p registry.Publication) string {
-	switch {
-	case p.State == registry.Dead:
+	switch p.State {
+	case registry.Dead:
 		return " (waits for a person to resubmit or discard it)"
-	case p.State == registry.Failed:
+	case registry.Failed:
 		return " (waits for resubmission)"
 	}
 	return map[string]string{
