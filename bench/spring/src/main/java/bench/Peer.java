@@ -39,7 +39,7 @@ public class Peer {
     return new AsyncConfigurer() {
       @Override
       public Executor getAsyncExecutor() {
-        return task -> current.run.execute(task);
+        return task -> current.run.executor.execute(task);
       }
     };
   }

@@ -22,21 +22,19 @@ import org.springframework.kafka.core.DefaultKafkaProducerFactory;
 import org.springframework.kafka.core.KafkaTemplate;
 import org.springframework.modulith.events.FailedEventPublications;
 import org.springframework.modulith.events.ResubmissionOptions;
-import org.springframework.transaction.support.TransactionSynchronization;
-import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 import tools.jackson.databind.json.JsonMapper;
 
 /** The application on one database. The benchmark's README.md explains the tuning. */
 final class Run {
-  private static final int RESUBMISSION_BATCH = 250;
+  private static final int RESUBMISSION_BATCH = 500;
   private static final String SCHEMAS = "org/springframework/modulith/events/jdbc/schemas/v2/";
 
   final HikariDataSource pool;
+  final ThreadPoolExecutor executor;
   final Tally tally;
 
   private final Command setup;
-  private final ThreadPoolExecutor executor;
   private final KafkaTemplate<String, byte[]> kafka;
   private ApplicationContext context;
   private JdbcTemplate jdbc;
@@ -79,20 +77,6 @@ final class Run {
           event_publication_archive_serialized_event_hash_idx"""));
   }
 
-  /** A resubmitted publication waits for its batch's commit, or it would hold a thread while its row is locked. */
-  void execute(Runnable task) {
-    if (!setup.pace().equals("drain")) {
-      executor.execute(task);
-      return;
-    }
-    TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
-      @Override
-      public void afterCommit() {
-        executor.execute(task);
-      }
-    });
-  }
-
   void handle(int listener, Order order) throws Exception {
     switch (setup.work()) {
       case "sleep" -> Thread.sleep(5);
@@ -115,7 +99,7 @@ final class Run {
     var failed = context.getBean(FailedEventPublications.class);
     var options = ResubmissionOptions.defaults().withBatchSize(RESUBMISSION_BATCH);
     while (!stopped) {
-      if (executor.getQueue().size() < RESUBMISSION_BATCH) {
+      if (executor.getQueue().size() < 2 * RESUBMISSION_BATCH) {
         transactions.executeWithoutResult(tx -> failed.resubmit(options));
       }
       LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(2));
