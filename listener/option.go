@@ -53,7 +53,8 @@ func Timeout(d time.Duration) Option {
 
 // Retry sets the waits before the quick retries, which vary by a tenth. The
 // default is 0.1, 1 and 5 seconds. With no delays there is no quick retry.
-// After the last, the event waits for resubmission.
+// After the last, the event waits for resubmission, which also cuts a long wait
+// short. To wait for certain, return [RetryAfter].
 func Retry(delays ...time.Duration) Option {
 	delays = slices.Clone(delays)
 	return Option{func(l *wiring.Listener) {

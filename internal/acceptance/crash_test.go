@@ -123,6 +123,7 @@ func TestAFrozenInstanceCannotCommitOnceAnotherHasTakenOver(t *testing.T) {
 		t.Run(role, func(t *testing.T) {
 			w := newWorld(t)
 			a := listener.OnTx("a", w.effects())
+			w.exec(`CREATE UNIQUE INDEX ON {schema}.effect (key, n)`) // so that the frozen handler's lock is in the way
 			w.start(modulith.Config{PublishOnly: true}, a).publish(things(1, 2)...)
 			frozen := w.spawn(role)
 			w.awaitLog("freezing")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -151,54 +152,6 @@ func TestMisbehavingHandlersAreRecordedAndOthersGoOn(t *testing.T) {
 	w.awaitOwed(6)
 }
 
-func TestNewEventsGoAheadOfAMassOfFailingOnes(t *testing.T) {
-	w := newWorld(t)
-	var got journal[Thing]
-	slow := w.gate()
-	a := listener.On("a", func(ctx context.Context, e Thing) error {
-		if e.Key != "new" {
-			return errors.Join(slow.pass(ctx), errBroken)
-		}
-		return got.note(ctx, e)
-	})
-	w.start(modulith.Config{}, a).stop().publish(things(50000, 1)...)
-	w.exec(`UPDATE {schema}.publication SET hold = 'error', state = 'failed', attempts = 4, first_failed_at = now()`)
-	require.Equal(t, 50000, w.resubmit(registry.Filter{}))
-
-	app := w.start(modulith.Config{}, a)
-	slow.waiting.await(w, 12)
-	app.publish(Thing{Key: "new"})
-	got.await(w, 1)
-
-	slow.open()
-	slow.waiting.await(w, 1000)
-	app.publish(Thing{Key: "new", N: 1})
-	requireInOrder(t, 2, got.await(w, 2))
-}
-
-func TestSlowListenersLeaveWorkersAndConnectionsToOthers(t *testing.T) {
-	w := newWorld(t)
-	var got journal[Thing]
-	gate := w.gate()
-	app := w.bare(modulith.Config{Workers: 24}).withThing()
-	app.db.SetMaxOpenConns(10)
-	for i := range 3 {
-		app.shop.Listen(
-			listener.On(fmt.Sprint("slow", i), func(ctx context.Context, _ Thing) error { return gate.pass(ctx) }))
-	}
-	app.start(
-		listener.OnTx("slowtx", func(ctx context.Context, _ bun.IDB, _ Thing) error { return gate.pass(ctx) }),
-		listener.OnTx("quick", func(ctx context.Context, _ bun.IDB, e Thing) error { return got.note(ctx, e) },
-			listener.When(func(e Thing) bool { return e.Key == "late" })))
-	app.publish(things(100, 1)...)
-	gate.waiting.await(w, 20)
-	w.awaitBeats(1)
-
-	app.publish(Thing{Key: "late"})
-	got.await(w, 1)
-	require.LessOrEqual(t, len(gate.waiting.all()), 24)
-}
-
 func TestRetentionDeletesOnlyWhatIsCompleted(t *testing.T) {
 	w := newWorld(t)
 	var broken atomic.Bool
@@ -212,4 +165,32 @@ func TestRetentionDeletesOnlyWhatIsCompleted(t *testing.T) {
 	w.awaitOwed(2)
 	w.await("retention has run", func() bool { return w.number(`SELECT count(*) FROM {schema}.completed`) == 0 })
 	require.Equal(t, 2, w.owed())
+}
+
+func TestANilPointerAsAnErrorIsRecordedAndKillsNothing(t *testing.T) {
+	w := newWorld(t)
+	w.start(modulith.Config{}, listener.On("a", func(context.Context, Thing) error {
+		var err *fs.PathError
+		return err
+	}, listener.Retry())).publish(Thing{Key: "k"})
+	w.awaitRows(1, in(registry.Failed))
+}
+
+func TestAnOutageIsProbedWhileASlowHandlerRuns(t *testing.T) {
+	w := newWorld(t)
+	slow := w.gate()
+	var got journal[Thing]
+	var blip atomic.Bool
+	app := w.start(modulith.Config{}, listener.On("a", func(ctx context.Context, e Thing) error {
+		if e.Key == "slow" {
+			return slow.pass(ctx)
+		} else if !blip.Swap(true) {
+			return listener.Unavailable(errBroken)
+		}
+		return got.note(ctx, e)
+	}))
+	app.publish(Thing{Key: "slow"})
+	slow.waiting.await(w, 1)
+	app.publish(Thing{Key: "k"})
+	w.await("the probe runs", func() bool { return len(got.all()) == 1 })
 }

@@ -231,3 +231,31 @@ func TestARollingRestartRepeatsNothingAndASlowHandlerHoldsOnlyItsKey(t *testing.
 	requireInOrder(t, 2+256*rounds, got.all())
 	require.Len(t, slow.waiting.all(), 1)
 }
+
+func TestALateReplyToAReadRepeatsNothingAfterShardsLeftAndCameBack(t *testing.T) {
+	w := newWorld(t)
+	var got journal[Thing]
+	a := listener.On("a", got.note)
+	w.start(modulith.Config{PublishOnly: true}, a).publish(things(40, 2)...)
+	// The first read's reply is held up, as by the network, until the table "go" has a row.
+	w.exec(`CREATE SEQUENCE {schema}.reads; CREATE TABLE {schema}.go ();
+		ALTER FUNCTION {schema}.read RENAME TO prompt_read;
+		CREATE FUNCTION {schema}.read(a bigint, b int, c bigint, d boolean, e bigint, f pg_snapshot, g bytea[], h int, i bigint, j bigint)
+		RETURNS SETOF {schema}.delivery LANGUAGE plpgsql AS $$ BEGIN
+			RETURN QUERY SELECT * FROM {schema}.prompt_read(a, b, c, d, e, f, g, h, i, j);
+			IF nextval('{schema}.reads') = 1 THEN
+				WHILE NOT EXISTS (SELECT FROM {schema}.go) LOOP PERFORM pg_sleep(0.01); END LOOP;
+			END IF;
+		END $$`)
+	w.start(modulith.Config{Lease: time.Minute}, a)
+	w.await("it reads", func() bool { return w.number(`SELECT is_called::int FROM {schema}.reads`) == 1 })
+	visitor := w.start(modulith.Config{}, a)
+	got.await(w, 20)
+	visitor.stop()
+	w.awaitOwners(1)
+	w.awaitBeats(1)
+	w.exec(`INSERT INTO {schema}.go DEFAULT VALUES`)
+	w.awaitOwed(0)
+	w.awaitBeats(1)
+	requireInOrder(t, 80, got.all())
+}

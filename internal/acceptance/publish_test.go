@@ -323,3 +323,15 @@ func TestADelayedEventWaitsWithoutHoldingItsKeyAndCanBeCancelled(t *testing.T) {
 		require.False(w, cancel(fired, nil))
 	})
 }
+
+func TestMetadataPastItsLimitIsRefused(t *testing.T) {
+	w := newWorld(t)
+	app := w.start(modulith.Config{Propagator: bulkyPropagator{}, PublishOnly: true})
+	require.ErrorIs(t, app.tryPublish(Thing{}), modules.ErrTooLarge)
+}
+
+type bulkyPropagator struct{ propagation.Baggage }
+
+func (bulkyPropagator) Inject(_ context.Context, carrier propagation.TextMapCarrier) {
+	carrier.Set("bulk", strings.Repeat("x", 64<<10))
+}

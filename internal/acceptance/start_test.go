@@ -115,3 +115,19 @@ func TestTheSessionsTimeZoneAndIsolationChangeNothing(t *testing.T) {
 	w.requireEffects(300)
 	require.WithinDuration(t, time.Now(), published.all()[0], time.Hour)
 }
+
+func TestDispatchAddsNoSerializationFailureWhereThatIsTheDefault(t *testing.T) {
+	w := newWorld(t)
+	app := w.bareOn(w.poolWith(map[string]string{"default_transaction_isolation": "serializable"}), modulith.Config{Resubmit: everySecond, Retention: time.Second})
+	app.withThing().start(listener.On("a", ignore))
+	w.exec(`CREATE TABLE {schema}.price AS SELECT 1 AS cents`)
+	require.NoError(t, app.inTx(func(ctx context.Context, tx bun.Tx) error {
+		_, err := tx.ExecContext(ctx, w.sql(`SELECT * FROM {schema}.price`))
+		require.NoError(t, err)
+		_, err = app.db.ExecContext(ctx, w.sql(`UPDATE {schema}.price SET cents = 2`)) // serializable, as if it came second
+		require.NoError(t, err)
+		w.awaitBeats(3) // there are sweeps and cron jobs between them
+		return app.shop.Publish(ctx, tx, Thing{Key: "k"})
+	}))
+	w.awaitOwed(0)
+}

@@ -138,7 +138,7 @@ func (d *Dispatcher) shareConnections(ctx context.Context) (mayListen bool, err 
 	for i := range d.listeners {
 		d.claims = append(d.claims, d.slots.claim(&d.listeners[i]))
 	}
-	d.statements = make(chan struct{}, min(max(1, size/4), 8))
+	d.statements = make(chan struct{}, min((size+2)/4, 8))
 	return mayListen, nil
 }
 

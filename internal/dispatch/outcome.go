@@ -44,6 +44,13 @@ var (
 type outage struct {
 	backoff time.Duration // 0 if there is none
 	until   time.Time
+	probe   *worker // the one that is probing, if any
+}
+
+func (w *worker) endProbe() {
+	if w.outage.probe == w {
+		w.outage.probe = nil
+	}
 }
 
 const minBackoff, maxBackoff = 100 * time.Millisecond, 3 * time.Second
@@ -51,6 +58,7 @@ const minBackoff, maxBackoff = 100 * time.Millisecond, 3 * time.Second
 // finish records how the worker's batch went. The caller holds mu.
 func (w *worker) finish(err error) {
 	freshRoom, heldRoom := w.roomForFresh(), w.roomForHeld()
+	w.endProbe()
 	switch {
 	case w.abandoned:
 		w.unpin(w.hung)
@@ -113,9 +121,7 @@ func (w *worker) backOff(err error) {
 	}
 	w.outage.backoff = min(max(minBackoff, 2*w.outage.backoff), maxBackoff)
 	w.outage.until = now.Add(jitter(w.outage.backoff))
-	if len(w.unsettled.Setbacks) == 0 { // a note comes first in its round, where setAside looks for it
-		w.unsettled.Setbacks = []store.Setback{{ID: w.rows[0].ID, Attempts: w.rows[0].Attempts, Error: describe(err)}}
-	}
+	w.unsettled.note = &store.Setback{ID: w.rows[0].ID, Attempts: w.rows[0].Attempts, Error: describe(err)}
 }
 
 // setAside finishes a row that failed alone, which holds its key from now on.
@@ -124,9 +130,6 @@ func (w *worker) setAside(row *lanes.Row, err error) {
 	setback.ID = row.ID
 	w.lanes.Fail(w.rows)
 	r := &w.unsettled
-	if len(r.Setbacks) > 0 && r.Setbacks[0].ID == row.ID { // the note of an outage
-		r.Setbacks = r.Setbacks[1:]
-	}
 	r.Setbacks = append(r.Setbacks, setback)
 	r.rows = append(r.rows, row)
 	if setback.DueInMS != nil && (!r.retries || wait < r.retryIn) {

@@ -13,7 +13,7 @@ import (
 
 const (
 	windowRows     = 1000
-	listenerBytes  = 16 << 20  // of payload in one window
+	listenerBytes  = 16 << 20  // in one window
 	instanceBytes  = 128 << 20 // in all listeners' windows
 	windowsInLimbo = 5         // how many may be in memory while outcomes can't be stored
 )
@@ -40,7 +40,8 @@ type pump struct {
 
 	fresh, due bool      // the table has rows to read
 	dueAt      time.Time // when a row that failed here is due
-	gained     bool      // there are new shards, to be read from the beginning
+	gained     bool      // there are new shards
+	outdated   bool      // a read in flight is not to be trusted, and the next starts from the beginning
 	careful    int       // how many more rows may have been running in a crash
 
 	workers map[*worker]struct{}
@@ -78,7 +79,7 @@ func (p *pump) take(share store.Share, gained store.Shards) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if gained != 0 {
-		p.kept, p.reading, p.gained = p.kept|gained, p.reading|gained, true
+		p.kept, p.reading, p.gained, p.outdated = p.kept|gained, p.reading|gained, true, true
 		if share.Crashed && !p.External {
 			p.careful = (windowsInLimbo + 1) * p.window.Rows
 		}
@@ -106,6 +107,7 @@ func (p *pump) hear(news store.News) (shared bool) {
 	p.fresh, p.due = p.fresh || news.Fresh, p.due || news.Due
 	if news.Forget {
 		p.lanes.Cut(store.AllShards)
+		p.outdated = true
 	}
 	p.wakeReader.raise()
 	return p.reading != store.AllShards

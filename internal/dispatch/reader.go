@@ -12,6 +12,9 @@ const (
 	// minStall is how long slow keys may fill the window before reads go past them.
 	minStall = 50 * time.Millisecond
 	forever  = time.Hour
+	// A read looks through so many ids at first, and through more for as long as that stays quick.
+	minSpan, maxSpan = 200_000, 1 << 40
+	quickScan        = 500 * time.Millisecond
 )
 
 // A reader fills a pump's lanes from the table. It alone forgets rows, and
@@ -22,6 +25,7 @@ type reader struct {
 	scannedAt  time.Time     // when the last scan for new rows ended
 	scanTook   time.Duration // and how long it took
 	stall      time.Duration
+	span       int64
 	reconsider bool
 }
 
@@ -35,7 +39,7 @@ type step struct {
 }
 
 func (p *pump) read() {
-	r := &reader{pump: p, stall: minStall}
+	r := &reader{pump: p, stall: minStall, span: minSpan}
 	for p.t.ctx.Err() == nil {
 		s := r.plan(time.Now())
 		if !s.reconsider && !s.due && !s.scan {
@@ -53,9 +57,10 @@ func (r *reader) plan(now time.Time) step {
 	defer r.mu.Unlock()
 	r.at.Cursor = min(r.at.Cursor, r.lanes.Forget(r.stored))
 	r.stored = nil
-	if r.gained {
-		r.at.Cursor, r.gained, r.due, r.reconsider = 0, false, true, true
+	if r.outdated {
+		r.at.Cursor, r.due, r.outdated = 0, true, false
 	}
+	r.reconsider, r.gained = r.reconsider || r.gained, false
 	s := step{shards: r.reading, reconsider: r.reconsider, wait: forever}
 	if r.reading == 0 {
 		return step{wait: forever}
@@ -112,7 +117,7 @@ func (p *pump) roomForHeld() bool {
 }
 
 func (r *reader) do(ctx context.Context, s step) (err error) {
-	window := store.Window{Listener: r.ID, Shards: s.shards, Ordered: r.Ordered, Rows: r.window.Rows, Bytes: r.window.Bytes}
+	window := store.Window{Listener: r.ID, Shards: s.shards, Ordered: r.Ordered, Rows: r.window.Rows, Bytes: r.window.Bytes, Span: r.span}
 	if s.reconsider {
 		if r.reconsider, err = r.t.Store.Reconsider(ctx, r.ID, s.shards); err != nil {
 			return err
@@ -137,17 +142,22 @@ func (r *reader) scan(ctx context.Context, window store.Window, muted []string) 
 	began := time.Now()
 	page, err := r.t.Store.Read(ctx, r.t.id, window, r.at, muted)
 	if err != nil {
+		r.at.Cursor, r.span = 0, minSpan // if it was too much work, it is done again in small steps
 		return err
 	}
 	r.at, r.scannedAt = page.Next, time.Now()
-	r.scanTook = r.scannedAt.Sub(began)
+	if r.scanTook = r.scannedAt.Sub(began); r.scanTook > 4*quickScan {
+		r.span = minSpan
+	} else if r.scanTook < quickScan && r.at.Cursor != store.CaughtUp && !window.Filled(page.Rows) {
+		r.span = min(4*r.span, maxSpan)
+	}
 	// Going past a key can cost a long scan, so it is done rarely enough to stay a small part of the work.
 	r.stall = max(minStall, r.stall*99/100, 5*r.scanTook)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lanes.Skipped(page.From)
 	r.add(page.Rows, false)
-	if r.at.Cursor == store.CaughtUp && !r.gained {
+	if r.at.Cursor == store.CaughtUp && !r.outdated {
 		r.careful = 0
 	}
 	return nil
@@ -155,6 +165,9 @@ func (r *reader) scan(ctx context.Context, window store.Window, muted []string) 
 
 // add queues rows, and reports whether any was new. The caller holds mu.
 func (r *reader) add(publications []store.Publication, held bool) (added bool) {
+	if r.outdated { // rows were deleted, or a shard may have left and come back, during the read
+		return false
+	}
 	for _, publication := range publications {
 		shard := store.Shard(publication.Key, publication.EventID)
 		if !r.reading.Has(shard) { // it began to leave during the read

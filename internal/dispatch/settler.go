@@ -21,15 +21,16 @@ const (
 // A round is the outcomes that one statement stores.
 type round struct {
 	store.Outcomes
-	rows      []*lanes.Row  // finished; they may be forgotten afterwards
-	completed int           // here, or in their handlers' transactions
-	calls     int           // of the settler
-	released  store.Shards  // may be given up afterwards
-	retryIn   time.Duration // the shortest wait of a row that will be due, if any
+	rows      []*lanes.Row   // finished; they may be forgotten afterwards
+	completed int            // here, or in their handlers' transactions
+	calls     int            // of the settler
+	released  store.Shards   // may be given up afterwards
+	retryIn   time.Duration  // the shortest wait of a row that will be due, if any
+	note      *store.Setback // of an outage
 	retries   bool
 }
 
-func (r *round) idle() bool { return len(r.rows) == 0 && r.Empty() }
+func (r *round) idle() bool { return len(r.rows) == 0 && r.note == nil && r.Empty() }
 
 // callSettler wakes the settler when a round begins, and again when it is full. The caller holds mu.
 func (p *pump) callSettler() {
@@ -78,6 +79,9 @@ func (p *pump) collect() round {
 	defer p.mu.Unlock()
 	r := p.unsettled
 	p.unsettled, p.settling = round{}, true
+	if r.note != nil && !slices.ContainsFunc(r.Setbacks, func(s store.Setback) bool { return s.ID == r.note.ID }) {
+		r.Setbacks = append(r.Setbacks, *r.note)
+	}
 	leaving := p.kept &^ p.reading
 	if leaving == 0 {
 		return r

@@ -100,11 +100,14 @@ func (s *slots) owed(c *claim) bool {
 	return slices.ContainsFunc(s.waiting, func(w *waiter) bool { return w.held < c.held })
 }
 
+// mostReserved is how many slots stay free at most for listeners that have none.
+func (b *budget) mostReserved() int { return b.size / 2 }
+
 func (c *claim) fits() bool {
 	for _, b := range c.budgets {
 		reserve := 0
 		if c.held > 0 {
-			reserve = min(b.idle, (b.size+3)/4)
+			reserve = min(b.idle, b.mostReserved())
 		}
 		if b.size-b.used <= reserve {
 			return false

@@ -110,6 +110,7 @@ func (t *tenure) run() {
 
 // keep beats and sweeps until the tenure ends.
 func (t *tenure) keep() {
+	t.sweep() // for a bookmark from before any shard was read
 	beat, sweep := time.NewTimer(0), time.NewTimer(sweepEvery)
 	pace := sweepEvery
 	for t.ctx.Err() == nil {
@@ -172,6 +173,7 @@ func (t *tenure) sweep() (fresh bool) {
 		return err
 	})
 	if t.failed("polling", err) {
+		t.snapshot = "" // what happened since may be too much to look through, so the next sweep starts afresh
 		return false
 	}
 	t.snapshot = sweep.Snapshot

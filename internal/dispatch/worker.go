@@ -50,14 +50,20 @@ func (p *pump) staff() {
 
 // mayRun reports whether so many workers may take rows. The caller holds mu.
 func (p *pump) mayRun(workers int) bool {
-	if p.outage.backoff > 0 && (workers > 1 || time.Now().Before(p.outage.until)) {
+	if p.outage.backoff > 0 && (p.outage.probe != nil || time.Now().Before(p.outage.until)) {
 		return false
 	}
 	return workers <= p.Concurrency && !isClosed(p.t.stopping) && !isClosed(p.t.attempts.Done())
 }
 
 // maxHeld leaves some workers for new rows, however many old ones keep failing.
-func (p *pump) maxHeld() int { return max(1, p.Concurrency*3/4) }
+func (p *pump) maxHeld() int {
+	most := p.Concurrency
+	for _, b := range p.claim.budgets {
+		most = min(most, b.size-b.mostReserved())
+	}
+	return max(1, most*3/4)
+}
 
 func (w *worker) work() {
 	admitted := w.t.slots.acquire(w.t.attempts, w.claim)
@@ -100,6 +106,9 @@ func (w *worker) next(now time.Time) bool {
 	if w.rows = w.lanes.Take(w.rows[:0], w.maxHeld()); len(w.rows) == 0 {
 		return false
 	}
+	if w.outage.backoff > 0 {
+		w.outage.probe = w
+	}
 	if w.wary = slices.ContainsFunc(w.rows, func(row *lanes.Row) bool { return row.Careful }); !w.wary {
 		w.guard(now)
 	}
@@ -135,6 +144,7 @@ func (w *worker) check() {
 // retire gives back the worker's place. The caller holds mu.
 func (w *worker) retire() {
 	delete(w.workers, w)
+	w.endProbe()
 	if w.admitted {
 		w.admitted = false
 		w.t.slots.release(w.claim)
@@ -230,6 +240,7 @@ func (w *worker) run() error {
 		transact = w.transact
 	}
 	err := w.Handle(ctx, w.publications, transact)
+	_ = errors.Is(err, errGoexit) // an Unwrap that panics, as a nil pointer's does, panics where it is recovered
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return w.timedOut(err)
 	}
@@ -249,6 +260,9 @@ func (w *worker) timedOut(cause error) error {
 func (w *worker) transact(ctx context.Context, fn func(context.Context, bun.Tx) error) error {
 	begun := false
 	err := w.t.Store.DB.RunInTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(ctx context.Context, tx bun.Tx) error {
+		if err := w.t.Store.Claim(ctx, tx.Tx, w.t.id, w.Timeout+time.Second); err != nil {
+			return err
+		}
 		begun = true
 		if err := fn(ctx, tx); err != nil {
 			return err

@@ -52,7 +52,7 @@ type Set struct {
 	keyed   map[string]*lane
 	muted   map[string]*lane
 	known   map[int64]*Row
-	total Load // of the known rows
+	total   Load // of the known rows
 	emptied []*lane
 
 	// Held rows queue apart, so that a mass of failures can't crowd out new rows.
@@ -332,5 +332,5 @@ func (c *class) pop() {
 
 func (l *Load) add(row *Row, sign int) {
 	l.Rows += sign
-	l.Bytes += sign * len(row.Payload)
+	l.Bytes += sign * row.Size()
 }

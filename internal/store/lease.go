@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"time"
 )
 
@@ -66,9 +67,13 @@ type Sweep struct {
 }
 
 // Sweep looks at all of an instance's listeners with one statement. previous is "" the first time.
-func (s *Store) Sweep(ctx context.Context, q Querier, instance int64, previous string) (Sweep, error) {
-	news, err := Collect(ctx, q, func(n *News) []any { return []any{&n.Listener, &n.snapshot, &n.Fresh, &n.Due, &n.Forget} },
-		s.SQL(`SELECT * FROM {schema}.sweep($1, nullif($2::text, '')::pg_snapshot)`), instance, previous)
+func (s *Store) Sweep(ctx context.Context, conn *sql.Conn, instance int64, previous string) (Sweep, error) {
+	var news []News
+	err := s.Unserialized(ctx, conn, func(q Querier) (err error) {
+		news, err = Collect(ctx, q, func(n *News) []any { return []any{&n.Listener, &n.snapshot, &n.Fresh, &n.Due, &n.Forget} },
+			s.SQL(`SELECT * FROM {schema}.sweep($1, nullif($2::text, '')::pg_snapshot)`), instance, previous)
+		return err
+	})
 	if err != nil {
 		return Sweep{}, err
 	}

@@ -64,21 +64,15 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err := s.Check(ctx); !errors.Is(err, ErrSchemaTooOld) {
 		return err
 	}
-	if err := s.migrate(ctx); err != nil {
+	if err := readCommitted(ctx, s.DB.DB, func(tx *sql.Tx) error { return s.migrate(ctx, tx) }); err != nil {
 		return fmt.Errorf("migrating schema %q: %w", s.Schema, err)
 	}
 	return nil
 }
 
-func (s *Store) migrate(ctx context.Context) error {
-	tx, err := s.DB.DB.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	// The lock ends with the transaction, so a crash can't leave it behind, and the timeout covers a freeze.
-	const lock = `SELECT set_config('idle_in_transaction_session_timeout', '30s', true), pg_advisory_xact_lock(hashtext('{schema}'), 0)`
-	if _, err := tx.ExecContext(ctx, s.SQL(lock)); err != nil {
+func (s *Store) migrate(ctx context.Context, tx *sql.Tx) error {
+	// The lock ends with the transaction, so a crash can't leave it behind.
+	if _, err := tx.ExecContext(ctx, s.SQL(`SELECT pg_advisory_xact_lock(hashtext('{schema}'), 0)`)); err != nil {
 		return err
 	}
 	version, err := s.version(ctx, tx)
@@ -89,10 +83,8 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, script); err != nil {
-		return err
-	}
-	return tx.Commit()
+	_, err = tx.ExecContext(ctx, script)
+	return err
 }
 
 func (s *Store) version(ctx context.Context, q Querier) (int, error) {
@@ -100,11 +92,11 @@ func (s *Store) version(ctx context.Context, q Querier) (int, error) {
 		return 0, err
 	}
 	// A query on the catalog sees a migration that has just committed. A cached name look-up might not.
-	var exists bool
+	var exists, serializable bool
 	var server int
-	err := q.QueryRowContext(ctx, `SELECT current_setting('server_version_num')::int,
-		EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migration')`, s.Schema).Scan(&server, &exists)
-	if err != nil {
+	err := q.QueryRowContext(ctx, `SELECT current_setting('server_version_num')::int, current_setting('default_transaction_isolation') = 'serializable',
+		EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migration')`, s.Schema).Scan(&server, &serializable, &exists)
+	if s.serializable.Store(serializable); err != nil {
 		return 0, fmt.Errorf("reaching the database: %w", err)
 	} else if server < 150000 {
 		return 0, fmt.Errorf("the server runs PostgreSQL %d; use 15 or newer", server/10000)

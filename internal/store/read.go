@@ -24,20 +24,24 @@ type Publication struct {
 	Starts      int // that never returned
 }
 
+// Size is how many bytes the row counts for.
+func (p *Publication) Size() int { return len(p.Payload) + len(p.Metadata) }
+
 // Window says which of a listener's rows to read, and how many.
 type Window struct {
 	Listener int
 	Shards   Shards
 	Ordered  bool // leave out rows behind a held row of their key
 	Rows     int
-	Bytes    int // of payload; the row that crosses the limit is the last
+	Bytes    int   // by Size; the row that crosses the limit is the last
+	Span     int64 // how many ids one Read may look through
 }
 
 // Filled reports whether rows reached the window's limit, so that more may be waiting.
 func (w Window) Filled(rows []Publication) bool {
 	size := 0
 	for i := range rows {
-		size += len(rows[i].Payload)
+		size += rows[i].Size()
 	}
 	return len(rows) >= w.Rows || size >= w.Bytes
 }
@@ -50,7 +54,7 @@ type Bookmark struct {
 }
 
 const (
-	readSQL    = `SELECT * FROM {schema}.read($1, $2, $3, $4, $5, nullif($6::text, '')::pg_snapshot, $7::text::bytea[], $8, $9)`
+	readSQL    = `SELECT * FROM {schema}.read($1, $2, $3, $4, $5, nullif($6::text, '')::pg_snapshot, $7::text::bytea[], $8, $9, $10)`
 	readDueSQL = `SELECT * FROM {schema}.read_due($1, $2, $3, $4::text::bigint[], $5, $6)`
 )
 
@@ -68,7 +72,7 @@ type Page struct {
 // After a rewind, it returns rows again that the caller has already.
 func (s *Store) Read(ctx context.Context, instance int64, w Window, at Bookmark, muted []string) (Page, error) {
 	rows, err := s.publications(ctx, s.read, instance, w.Listener, w.Shards.argument(), w.Ordered,
-		at.Cursor, at.Snapshot, array(muted, appendKey), w.Rows, w.Bytes)
+		at.Cursor, at.Snapshot, array(muted, appendKey), w.Rows, w.Bytes, w.Span)
 	if err != nil {
 		return Page{}, err
 	} else if len(rows) == 0 {
@@ -87,11 +91,18 @@ func (s *Store) ReadDue(ctx context.Context, w Window, known []int64) ([]Publica
 	return s.publications(ctx, s.readDue, w.Listener, w.Shards.argument(), w.Ordered, Ints(known), w.Rows, w.Bytes)
 }
 
-func (s *Store) publications(ctx context.Context, query string, args ...any) ([]Publication, error) {
-	rows, err := s.DB.DB.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
-	}
+func (s *Store) publications(ctx context.Context, query string, args ...any) (all []Publication, err error) {
+	err = s.Unserialized(ctx, s.DB.DB, func(q Querier) error {
+		rows, err := q.QueryContext(ctx, query, args...)
+		if err == nil {
+			all, err = scanPublications(rows)
+		}
+		return err
+	})
+	return all, err
+}
+
+func scanPublications(rows *sql.Rows) ([]Publication, error) {
 	defer rows.Close()
 	// These types take database/sql's direct paths. It converts an int by way of text.
 	var (
@@ -128,13 +139,9 @@ func (i *integer) Scan(value any) error {
 // Reconsider makes rows due that another build could not read.
 func (s *Store) Reconsider(ctx context.Context, listener int, shards Shards) (more bool, err error) {
 	const batch = 10000
-	result, err := s.DB.DB.ExecContext(ctx, s.SQL(`
+	n, err := s.change(ctx, `
 		UPDATE {schema}.publication SET due_at = {schema}.clock() WHERE id = ANY (ARRAY(
 			SELECT id FROM {schema}.publication WHERE listener = $1 AND hold = 'unknown' AND due_at IS NULL
-				AND ($2)::bigint & (1::bigint << shard) <> 0 LIMIT $3 FOR UPDATE SKIP LOCKED))`), listener, shards.argument(), batch)
-	if err != nil {
-		return true, err
-	}
-	n, err := result.RowsAffected()
-	return n == batch, err
+				AND ($2)::bigint & (1::bigint << shard) <> 0 LIMIT $3 FOR UPDATE SKIP LOCKED))`, listener, shards.argument(), batch)
+	return err != nil || n == batch, err
 }

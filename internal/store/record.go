@@ -114,6 +114,10 @@ func (s *Store) CancelDelayed(ctx context.Context, tx Querier, eventID uuid.UUID
 }
 
 // Promote publishes a batch of the delayed events that are due.
-func (s *Store) Promote(ctx context.Context) ([]Receipt, error) {
-	return Collect(ctx, s.DB.DB, (*Receipt).fields, s.SQL(`SELECT * FROM {schema}.promote($1, $2)`), 1000, 1<<20)
+func (s *Store) Promote(ctx context.Context) (receipts []Receipt, err error) {
+	err = s.Unserialized(ctx, s.DB.DB, func(q Querier) (err error) {
+		receipts, err = Collect(ctx, q, (*Receipt).fields, s.SQL(`SELECT * FROM {schema}.promote($1, $2)`), 1000, 1<<20)
+		return err
+	})
+	return receipts, err
 }

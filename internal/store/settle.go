@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"math"
+	"strconv"
 	"time"
 )
 
@@ -65,8 +67,10 @@ func (s *Store) Settle(ctx context.Context, instance int64, o Outcomes, completi
 		}
 		setbacks = sql.NullString{String: string(encoded), Valid: true}
 	}
-	err = s.DB.DB.QueryRowContext(ctx, s.settle, instance, Ints(o.Done), string(completion), setbacks,
-		Ints(o.Pin), Ints(o.Unpin), giveUp.Milliseconds()).Scan(&reply)
+	err = s.Unserialized(ctx, s.DB.DB, func(q Querier) error {
+		return q.QueryRowContext(ctx, s.settle, instance, Ints(o.Done), string(completion), setbacks,
+			Ints(o.Pin), Ints(o.Unpin), giveUp.Milliseconds()).Scan(&reply)
+	})
 	if err != nil {
 		return nil, err
 	} else if !reply.Valid {
@@ -74,6 +78,14 @@ func (s *Store) Settle(ctx context.Context, instance int64, o Outcomes, completi
 	}
 	err = json.Unmarshal([]byte(reply.String), &dead)
 	return dead, err
+}
+
+// Claim marks a handler's transaction as an instance's, before the handler can lock anything. The
+// server ends it when that instance leaves or is taken over, or when it has been idle for timeout.
+func (s *Store) Claim(ctx context.Context, tx *sql.Tx, instance int64, timeout time.Duration) error {
+	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock_shared($1), set_config('idle_in_transaction_session_timeout', $2, true)`,
+		^instance, strconv.FormatInt(min(timeout.Milliseconds(), math.MaxInt32), 10))
+	return err
 }
 
 // ErrGone means that a row was completed or deleted by somebody else.
@@ -96,6 +108,6 @@ func (s *Store) Complete(ctx context.Context, tx *sql.Tx, instance int64, ids []
 
 // CountStart counts a start of each row before it happens, or clears the count after it returned.
 func (s *Store) CountStart(ctx context.Context, ids []int64, starting bool) error {
-	_, err := s.DB.DB.ExecContext(ctx, s.SQL(`SELECT {schema}.count_start($1::text::bigint[], $2)`), Ints(ids), starting)
+	_, err := s.change(ctx, `SELECT {schema}.count_start($1::text::bigint[], $2)`, Ints(ids), starting)
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/uptrace/bun"
 )
@@ -26,6 +27,8 @@ var ErrLeaseLost = errors.New("the lease is lost")
 type Store struct {
 	DB     *bun.DB
 	Schema string
+
+	serializable atomic.Bool // the sessions' default isolation, as Check found it
 
 	recordOne, recordMany, read, readDue, complete, settle string
 }
@@ -66,6 +69,49 @@ type Querier interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Session is a pool or a connection.
+type Session interface {
+	Querier
+	BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error)
+}
+
+// Unserialized runs a statement that reads publications. If it were SERIALIZABLE by the
+// database's default, its predicate locks would make publishers' transactions fail.
+func (s *Store) Unserialized(ctx context.Context, session Session, statement func(Querier) error) error {
+	if !s.serializable.Load() {
+		return statement(session)
+	}
+	return readCommitted(ctx, session, func(tx *sql.Tx) error { return statement(tx) })
+}
+
+// readCommitted runs a short transaction, which the server ends if this process freezes in it.
+func readCommitted(ctx context.Context, session Session, do func(*sql.Tx) error) error {
+	tx, err := session.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '30s'`); err != nil {
+		return err
+	}
+	if err := do(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// change runs a statement on publications, and returns how many rows it changed.
+func (s *Store) change(ctx context.Context, statement string, args ...any) (n int64, err error) {
+	err = s.Unserialized(ctx, s.DB.DB, func(q Querier) error {
+		result, err := q.ExecContext(ctx, s.SQL(statement), args...)
+		if err == nil {
+			n, err = result.RowsAffected()
+		}
+		return err
+	})
+	return n, err
 }
 
 // Collect runs a query and scans each row into a T, through the pointers that fields returns.

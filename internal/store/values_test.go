@@ -27,7 +27,7 @@ func TestAnyBytesSurviveRecordingAndReadingOnBothDrivers(t *testing.T) {
 		ids, err := s.Subscribe(ctx, []store.Subscription{{Name: "a.b", Events: []string{"a.E"}}}, nil)
 		require.NoError(t, err)
 		require.NoError(t, s.Enter(ctx, s.DB.DB, 1, 1e12, ids))
-		window, at := store.Window{Listener: ids[0], Shards: store.AllShards, Rows: 100, Bytes: 1 << 20}, store.Bookmark{}
+		window, at := store.Window{Listener: ids[0], Shards: store.AllShards, Rows: 100, Bytes: 1 << 20, Span: 1000}, store.Bookmark{}
 
 		rapid.Check(t, func(t *rapid.T) {
 			metadata := rapid.MapOfN(anyBytes(), anyBytes(), 1, 3).Draw(t, "metadata")

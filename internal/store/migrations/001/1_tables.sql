@@ -157,9 +157,9 @@ BEGIN
   RETURN NULL;
 END $$;
 CREATE TRIGGER held_row_deleted AFTER DELETE ON {schema}.publication FOR EACH ROW
-  WHEN (OLD.hold IS NOT NULL) EXECUTE FUNCTION {schema}.rewind_to_row();
+  WHEN (OLD.hold IS NOT NULL AND OLD.key IS NOT NULL) EXECUTE FUNCTION {schema}.rewind_to_row();
 CREATE TRIGGER held_row_released AFTER UPDATE OF hold ON {schema}.publication FOR EACH ROW
-  WHEN (OLD.hold IS NOT NULL AND NEW.hold IS NULL) EXECUTE FUNCTION {schema}.rewind_to_row();
+  WHEN (OLD.hold IS NOT NULL AND NEW.hold IS NULL AND OLD.key IS NOT NULL) EXECUTE FUNCTION {schema}.rewind_to_row();
 
 -- Nobody takes an instance's shards before its time here has passed.
 CREATE TABLE {schema}.instance (

@@ -76,10 +76,10 @@ BEGIN
   IF NOT pg_try_advisory_xact_lock(hashtext('{schema}'), 3) THEN RETURN; END IF;
   RETURN QUERY
   WITH due AS (
-    DELETE FROM {schema}.delayed WHERE id = ANY (ARRAY(
-      SELECT id FROM (
-        SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
-          SELECT id, octet_length(payload) AS size FROM {schema}.delayed
+    DELETE FROM {schema}.delayed WHERE event_id = ANY (ARRAY( -- all of an event's rows, so that none is left to cancel
+      SELECT event_id FROM (
+        SELECT event_id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+          SELECT event_id, octet_length(payload) AS size FROM {schema}.delayed
           WHERE due_at <= ts ORDER BY due_at, id LIMIT p_rows FOR UPDATE SKIP LOCKED) w) w
       WHERE bytes_before < p_bytes))
     RETURNING *),

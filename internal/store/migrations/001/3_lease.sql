@@ -20,6 +20,13 @@ BEGIN
   SET last_run_at = clock_timestamp(), crashed_shards = crashed_shards | CASE WHEN p_crashed THEN gone.shards ELSE 0 END
   FROM gone WHERE l.id = gone.listener;
   PERFORM pg_notify('{name}', 'beat');
+  -- Its handlers' transactions can't commit any more. If their client is frozen or cut off, their
+  -- locks would stay in the way of the next owner's handlers.
+  BEGIN
+    PERFORM pg_terminate_backend(pid) FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ~p_instance;
+  EXCEPTION WHEN insufficient_privilege THEN -- another role's sessions end at their handler's timeout
+  END;
   RETURN true;
 END $$;
 

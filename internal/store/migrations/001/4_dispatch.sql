@@ -43,14 +43,14 @@ CREATE TYPE {schema}.delivery AS (id bigint, event_id bytea, published_at timest
 
 -- Returns the next window of rows that may run, in id order, from one snapshot and without locks.
 -- The first row tells where the scan began, and its snapshot, in the event column. The last tells
--- where to go on if the window was not filled: one call looks at a bounded range of ids, however
+-- where to go on if the window was not filled: one call looks at no more than p_span ids, however
 -- many rows wait behind held keys. It returns nothing if the lease is lost.
 --
 -- Below p_cursor, the caller has accounted for every row that p_previous shows. A transaction can
 -- commit a low id late, but a snapshot that shows an event shows all that must precede it, so
 -- going back to the lowest id committed since p_previous keeps the order.
 CREATE FUNCTION {schema}.read(p_me bigint, p_listener int, p_shards bigint, p_ordered boolean,
-  p_cursor bigint, p_previous pg_snapshot, p_muted bytea[], p_rows int, p_bytes bigint)
+  p_cursor bigint, p_previous pg_snapshot, p_muted bytea[], p_rows int, p_bytes bigint, p_span bigint)
 RETURNS SETOF {schema}.delivery LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE v_from bigint := 0; v_to bigint; the_end CONSTANT bigint := 9223372036854775807;
@@ -61,12 +61,14 @@ BEGIN
       (SELECT min(id) FROM {schema}.arrivals(p_listener, p_shards, p_previous)) INTO p_cursor, v_from;
     v_from := least(v_from, p_cursor);
   END IF;
-  v_to := least(v_from, the_end - 200000) + 200000;
+  v_to := least(v_from, the_end - p_span) + p_span;
   RETURN NEXT (v_from, NULL, 'epoch', pg_current_snapshot()::text, 0, NULL, NULL, NULL, 0, 0)::{schema}.delivery;
   RETURN QUERY
   SELECT id, uuid_send(event_id), published_at, event COLLATE "default", version, key, payload, metadata, attempts, starts FROM (
-    SELECT *, sum(octet_length(payload)) OVER (ROWS UNBOUNDED PRECEDING) - octet_length(payload) AS bytes_before FROM (
-      SELECT id, event_id, published_at, event, version, key, payload, metadata, attempts, starts FROM {schema}.publication p
+    SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+      SELECT id, event_id, published_at, event, version, key, payload, metadata, attempts, starts,
+        octet_length(payload) + coalesce(octet_length(metadata), 0) AS size
+      FROM {schema}.publication p
       -- With ANY, the planner can't take the listener for a constant and walk the primary key instead.
       WHERE listener = ANY (ARRAY[p_listener]) AND id >= v_from AND id < v_to AND completed_at IS NULL
         AND hold IS NULL AND p_shards & (1::bigint << shard) <> 0
@@ -89,8 +91,8 @@ DECLARE ts timestamptz := {schema}.clock();
 BEGIN
   RETURN QUERY
   SELECT id, uuid_send(event_id), published_at, event COLLATE "default", version, key, payload, metadata, attempts, starts FROM (
-    SELECT *, sum(octet_length(payload)) OVER (ROWS UNBOUNDED PRECEDING) - octet_length(payload) AS bytes_before FROM (
-      SELECT * FROM {schema}.due(p_listener, p_shards, ts) p
+    SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+      SELECT *, octet_length(payload) + coalesce(octet_length(metadata), 0) AS size FROM {schema}.due(p_listener, p_shards, ts) p
       WHERE id NOT IN (SELECT unnest(p_known))
         AND (NOT p_ordered OR NOT EXISTS (SELECT FROM {schema}.blockers(p_listener, p.key, p.id) OFFSET 0))
       ORDER BY due_at, id LIMIT p_rows) w) w
@@ -108,7 +110,7 @@ BEGIN
   RETURN QUERY SELECT * FROM (
     SELECT m.listener, '',
       p_previous IS NULL OR r.forget IS NOT NULL OR EXISTS (SELECT FROM {schema}.arrivals(m.listener, m.shards, p_previous)) AS fresh,
-      EXISTS (SELECT FROM {schema}.due(m.listener, m.shards, ts) OFFSET 0) AS due, r.forget IS TRUE
+      EXISTS (SELECT FROM {schema}.due(m.listener, m.shards, ts) OFFSET 0) AS due, p_previous IS NULL OR r.forget IS TRUE
     FROM {schema}.member m, LATERAL (SELECT bool_or(forget) AS forget FROM {schema}.rewinds(m.listener, p_previous)) r
     WHERE m.instance = p_me AND m.shards <> 0 OFFSET 0) news
   WHERE fresh OR due;
