@@ -19,6 +19,7 @@ import (
 	"github.com/modulith/modulith/modules"
 )
 
+//nolint:errcheck // Run logs its only error
 func Example() {
 	ctx, db, schema, bus, done := exampleBus()
 	defer done()

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/internal/faults/check"
@@ -103,31 +101,10 @@ func (r *rig) startPostgres() {
 	require.NoError(r.t, err)
 }
 
-// advertised makes a broker give out its wire's address, so that no client goes round it.
-type advertised struct {
-	net.Listener
-	address net.Addr
-}
-
-func (a advertised) Addr() net.Addr { return a.address }
-
-func (r *rig) startKafka() {
-	r.kafka = newWire(r.t, "")
-	address, err := net.ResolveTCPAddr("tcp", r.kafka.Listen)
-	require.NoError(r.t, err)
-	r.broker, err = broker.Start(r.t.Context(), broker.Options{Fake: []kfake.Opt{kfake.ListenFn(func(network, own string) (net.Listener, error) {
-		listener, err := net.Listen(network, own)
-		return advertised{listener, address}, err
-	})}})
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { assert.NoError(r.t, r.broker.Stop()) })
-	r.kafka.Upstream = r.broker.Brokers[0]
-	require.NoError(r.t, r.kafka.Start())
-	require.NoError(r.t, r.broker.CreateTopic(r.t.Context(), shop.Topic, partitions))
-}
-
 func (r *rig) close() {
-	r.brokerFault.Wait()
+	if r.brokerFault.Wait(); r.t.Failed() && r.broker.Fake() != nil {
+		r.t.Logf("the consumer group: %+v", r.broker.Fake().GroupInfo(shop.Group))
+	}
 	for _, in := range r.instances {
 		_ = in.cmd.Process.Kill() // it has ended already, unless the test failed
 		if log, err := os.ReadFile(r.logOf(in)); r.t.Failed() && err == nil {

@@ -25,8 +25,8 @@ var (
 )
 
 const (
-	publicationsPerEvent = 5 // On, OnTx, OnBatch, Kafka, and the listener behind the inbox
-	lightLoad, heavyLoad = 50, 300
+	publicationsPerEvent = 8 // On, OnTx, four OnBatch, Kafka, and the listener behind the inbox
+	lightLoad, heavyLoad = 40, 140
 )
 
 func TestNoFaultBreaksAGuarantee(t *testing.T) {

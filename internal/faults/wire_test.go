@@ -76,7 +76,7 @@ func (t *tap) Pipe(stub *toxics.ToxicStub) {
 		listens = listens || has(listenReply)
 		hasEffect = has("truth.effect") || hasEffect && !has("BEGIN") && !has("begin")
 		w.stall.RLock()
-		w.stall.RUnlock() //nolint:gocritic,staticcheck // it only waits
+		w.stall.RUnlock() //nolint:staticcheck // it only waits
 		stub.Output <- chunk
 	}
 }

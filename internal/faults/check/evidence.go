@@ -23,15 +23,17 @@ CREATE TABLE truth.effect (
   n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   process bigint NOT NULL, destination text NOT NULL, token bigint NOT NULL, key text NOT NULL, seq bigint NOT NULL)`
 
-// The destinations of every event, and FollowUp, which gets those that [HasFollowUp].
+// The destinations of every event, besides the [Batches], and FollowUp, which gets those that [HasFollowUp].
 const (
 	On       = "On"
 	OnTx     = "OnTx"
-	OnBatch  = "OnBatch"
 	Kafka    = "Kafka"
 	Inbox    = "inbox"
 	FollowUp = "follow-up"
 )
+
+// Batches returns the destinations that are OnBatch listeners.
+func Batches() []string { return []string{"OnBatch-1", "OnBatch-2", "OnBatch-3", "OnBatch-4"} }
 
 // HasFollowUp reports whether the OnTx listener publishes a second event for this one.
 func (e Event) HasFollowUp() bool { return e.Token%8 == 0 }
@@ -90,7 +92,7 @@ func (e Evidence) Report(ctx context.Context) (Report, error) {
 	kafka := Judge(Kafka, committed, records, false)
 	kafka.demandRepeats(records, acknowledged)
 	report := Report{Committed: len(committed), Verdicts: []Verdict{Judge(On, committed, heard, false), kafka}}
-	for _, destination := range []string{OnTx, OnBatch, Inbox, FollowUp} {
+	for _, destination := range append(Batches(), OnTx, Inbox, FollowUp) {
 		effects, err := e.rows(ctx, `SELECT token, key, seq FROM truth.effect WHERE destination = $1 ORDER BY n`, destination)
 		if err != nil {
 			return Report{}, err

@@ -3,6 +3,7 @@ package shop
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"math/rand/v2"
 	"time"
 
@@ -48,18 +49,20 @@ func (s *shop) listen(m *modules.Module) {
 			}
 			return s.apply(ctx, tx, check.OnTx, []check.Event{e.Event}, []listener.Info{listener.Delivery(ctx)})
 		}, quickly()),
-		batch(s, "batch", check.OnBatch, func(e placed) check.Event { return e.Event }),
-		batch(s, "follow-up", check.FollowUp, func(e followUp) check.Event { return e.Event }),
+		batch(s, check.FollowUp, func(e followUp) check.Event { return e.Event }),
 	)
+	for _, destination := range check.Batches() {
+		m.Listen(batch(s, destination, func(e placed) check.Event { return e.Event }))
+	}
 }
 
 func (s *shop) receive(m *modules.Module) {
 	m.Declare(modules.Event[received]("Received"))
-	m.Listen(batch(s, "ship", check.Inbox, func(e received) check.Event { return e.Event }))
+	m.Listen(batch(s, check.Inbox, func(e received) check.Event { return e.Event }))
 }
 
-func batch[E any](s *shop, name, destination string, plain func(E) check.Event) listener.Listener {
-	return listener.OnBatch(name, func(ctx context.Context, tx bun.IDB, batch []E) error {
+func batch[E any](s *shop, destination string, plain func(E) check.Event) listener.Listener {
+	return listener.OnBatch(destination, func(ctx context.Context, tx bun.IDB, batch []E) error {
 		events := make([]check.Event, len(batch))
 		for i, e := range batch {
 			events[i] = plain(e)
@@ -84,7 +87,7 @@ func (s *shop) apply(ctx context.Context, tx bun.IDB, destination string, events
 
 // flake fails the same few events on every instance, each in its own way.
 func (s *shop) flake(destination string, e check.Event, attempt int) error {
-	switch luck := rand.New(rand.NewPCG(s.Seed+uint64(len(destination)), uint64(e.Token))).IntN(s.Odds); {
+	switch luck := rand.New(rand.NewPCG(s.Seed+uint64(crc32.ChecksumIEEE([]byte(destination))), uint64(e.Token))).IntN(s.Odds); {
 	case luck < 1 && attempt <= 3: // past the quick retries, so only the cron job brings it back
 		return errFlaky
 	case luck < 2 && attempt == 1:

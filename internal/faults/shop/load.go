@@ -2,6 +2,7 @@ package shop
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -18,14 +19,14 @@ import (
 const (
 	publishers = 3
 	hotKeys    = 16
-	maxEvents  = 12 // in one call
+	maxEvents  = 20 // in one call
 )
 
 var errChangedMind = errors.New("rolled back on purpose")
 
 // load publishes until ctx ends. It need not know which commits succeeded: truth.sent does.
 func (s *shop) load(ctx context.Context) {
-	limiter := rate.NewLimiter(rate.Limit(s.Rate), max(s.Rate, maxEvents))
+	limiter := rate.NewLimiter(rate.Limit(s.Rate), max(2*s.Rate, maxEvents))
 	var all sync.WaitGroup
 	for i := range publishers {
 		random := rand.New(rand.NewPCG(s.Seed, uint64(s.Process*publishers)+uint64(i)))
@@ -46,7 +47,7 @@ func (s *shop) load(ctx context.Context) {
 func (s *shop) order(ctx context.Context, random *rand.Rand, n int) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	hot := fmt.Sprint("hot-", random.IntN(hotKeys)) // only one, or two transactions could deadlock
+	hot := fmt.Sprint("hot-", random.IntN(hotKeys))
 	return s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
 		if random.IntN(4) == 0 {
 			err := tx.RunInTx(ctx, nil, func(ctx context.Context, savepoint bun.Tx) error {
@@ -77,8 +78,12 @@ func (s *shop) publish(ctx context.Context, tx bun.Tx, random *rand.Rand, hot st
 	var last int64
 	ofHot := random.IntN(n + 1)
 	if ofHot > 0 {
-		if err := tx.QueryRowContext(ctx, `INSERT INTO truth.account AS a VALUES (?0, ?1) ON CONFLICT (key) DO UPDATE SET seq = a.seq + ?1 RETURNING seq`,
-			hot, ofHot).Scan(&last); err != nil {
+		// It passes over a key that is locked, or one frozen process would soon stop every publisher.
+		err := tx.QueryRowContext(ctx, `INSERT INTO truth.account AS a SELECT ?0, ?1 WHERE pg_try_advisory_xact_lock(0, hashtext(?0))
+			ON CONFLICT (key) DO UPDATE SET seq = a.seq + ?1 RETURNING seq`, hot, ofHot).Scan(&last)
+		if errors.Is(err, sql.ErrNoRows) {
+			ofHot = 0
+		} else if err != nil {
 			return err
 		}
 	}

@@ -29,8 +29,8 @@ import (
 	"github.com/modulith/modulith/modules"
 )
 
-// Topic carries every event, out and back in.
-const Topic = "orders"
+// Topic carries every event out, and the consumer group Group takes them back in.
+const Topic, Group = "orders", "shipping"
 
 // Lease is short, so that a run holds many takeovers.
 const Lease = time.Second
@@ -99,7 +99,7 @@ func Run(config Config) error {
 	var consumed error
 	loading, rest := context.WithCancel(ctx)
 	defer rest()
-	running.Go(func() { consumed = consumer.Run(ctx, kafka.Subscriber(cluster, "shipping")) })
+	running.Go(func() { consumed = consumer.Run(ctx, kafka.Subscriber(cluster, Group)) })
 	running.Go(func() {
 		s.load(loading)
 		fmt.Println(Rest)
