@@ -86,6 +86,8 @@ func TestTheCheckerCatchesARemovedFence(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, settings{seed: *seed, rate: lightLoad})
 	r.replace("complete", `AS 'DELETE FROM modulith.publication WHERE id = ANY (p_ids); SELECT cardinality(p_ids)'`)
+	r.replace("leave", `AS 'DELETE FROM modulith.lease WHERE instance = p_instance; DELETE FROM modulith.instance WHERE id = p_instance;
+		DELETE FROM modulith.member WHERE instance = p_instance; SELECT true'`)
 	r.await("a late commit to do harm", func() bool {
 		r.delayCommit(r.instances[r.random.IntN(len(r.instances))], shop.Lease)
 		return r.number(`SELECT count(*) - count(DISTINCT (destination, token)) FROM truth.effect`) > 0
