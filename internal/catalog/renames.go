@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// An object that lacks one field and has an unknown one looks like a rename,
+// A payload that lacks one field and has an unknown one looks like a rename or a move,
 // unless its writer knew the lacking field and left it out. So each payload is
 // stored with the fields that its writer may omit, as a list such as
 //
@@ -71,14 +71,17 @@ func childPath(path, name string) string {
 	return path + "." + name
 }
 
-// omissions is a writer's list, parsed.
-type omissions struct {
-	optional map[string]bool
+// A comparison holds a payload against a shape.
+type comparison struct {
+	optional map[string]bool // the writer's list, parsed
 	sameAs   map[string]string
+
+	lacking string // the first field that the payload should have had, and where
+	unknown bool   // the name is not kept: it may be the key of what was once a map
 }
 
-// checkRenames refuses a payload, already known to be valid JSON, in which one
-// object both lacks a field and has an unknown one.
+// checkRenames refuses a payload, already known to be valid JSON, that both lacks a field and has
+// an unknown one. They need not be in one object, because a field can move to another.
 func (s *shape) checkRenames(payload []byte, optional string) error {
 	if s == nil {
 		return nil
@@ -92,68 +95,62 @@ func (s *shape) checkRenames(payload []byte, optional string) error {
 	if value == nil {
 		return errors.New("it is null, not an object")
 	}
-	writer := omissions{map[string]bool{}, map[string]string{}}
+	c := comparison{optional: map[string]bool{}, sameAs: map[string]string{}}
 	for entry := range strings.SplitSeq(optional, ",") {
 		if path, earlier, ok := strings.Cut(entry, "="); ok {
-			writer.sameAs[path] = earlier
+			c.sameAs[path] = earlier
 		} else {
-			writer.optional[entry] = true
+			c.optional[entry] = true
 		}
 	}
-	return writer.check(s, value, "")
-}
-
-func (o omissions) check(s *shape, value any, path string) error {
-	if s == nil {
-		return nil
-	}
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			if err := o.check(s.each, item, path); err != nil {
-				return err
-			}
-		}
-	case map[string]any:
-		if s.object {
-			return o.checkObject(s.members, value, path)
-		}
-		for _, item := range value {
-			if err := o.check(s.each, item, path); err != nil {
-				return err
-			}
-		}
+	if c.visit(s, value, ""); c.lacking != "" && c.unknown {
+		return fmt.Errorf("%s and there is an unknown field, as after a rename; %s", c.lacking, mendByUpcast)
 	}
 	return nil
 }
 
-func (o omissions) checkObject(members []member, object map[string]any, path string) error {
-	if earlier, ok := o.sameAs[path]; ok {
+func (c *comparison) visit(s *shape, value any, path string) {
+	if s == nil {
+		return
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			c.visit(s.each, item, path)
+		}
+	case map[string]any:
+		if s.object {
+			c.visitObject(s.members, value, path)
+			return
+		}
+		for _, item := range value {
+			c.visit(s.each, item, path)
+		}
+	}
+}
+
+func (c *comparison) visitObject(members []member, object map[string]any, path string) {
+	if earlier, ok := c.sameAs[path]; ok {
 		path = earlier
 	}
 	present := make([]bool, len(members))
-	unknown := false
 	for name, value := range object {
 		i := slices.IndexFunc(members, func(m member) bool { return m.name == name })
 		if i < 0 {
 			i = slices.IndexFunc(members, func(m member) bool { return strings.EqualFold(m.name, name) })
 		}
 		if i < 0 {
-			unknown = true
+			c.unknown = true
 			continue
 		}
 		present[i] = true
 		if m := members[i]; m.shape != nil {
-			if err := o.check(m.shape, value, childPath(path, m.name)); err != nil {
-				return err
-			}
+			c.visit(m.shape, value, childPath(path, m.name))
 		}
 	}
 	for i, m := range members {
-		if unknown && !present[i] && !o.optional[childPath(path, m.name)] {
-			// The unknown name is not repeated: it may be the key of what was once a map.
-			return fmt.Errorf("%s lacks %q and has an unknown field, as after a rename; %s", place(path), m.name, mendByUpcast)
+		if c.lacking == "" && !present[i] && !c.optional[childPath(path, m.name)] {
+			c.lacking = fmt.Sprintf("%s lacks %q", place(path), m.name)
 		}
 	}
-	return nil
 }

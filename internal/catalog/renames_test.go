@@ -29,14 +29,22 @@ func TestARenamedFieldIsUndecodable(t *testing.T) {
 	err := reread(t, eventOf[before](t), eventOf[after](t), &before{[]struct{ Cents int }{{5}}})
 
 	require.ErrorIs(t, err, catalog.ErrUndecodable)
-	assert.ErrorContains(t, err, `shop.E version 1: field "lines" lacks "Amount" and has an unknown field`)
+	assert.ErrorContains(t, err, `shop.E version 1: field "lines" lacks "Amount" and there is an unknown field`)
 }
 
-func TestAFieldAddedToOneObjectAndRemovedFromAnotherIsNoRename(t *testing.T) {
-	type reader struct {
-		Added int
-		Inner placed
+func TestAFieldThatMovedToAnotherObjectIsUndecodable(t *testing.T) {
+	type before struct{ Line struct{ ID, Cents int } }
+	type after struct {
+		Cents int
+		Line  struct{ ID int }
 	}
+
+	require.ErrorIs(t, reread(t, eventOf[before](t), eventOf[after](t), &before{}), catalog.ErrUndecodable)
+	require.ErrorIs(t, reread(t, eventOf[after](t), eventOf[before](t), &after{}), catalog.ErrUndecodable)
+}
+
+func TestARemovedFieldMayHoldAnyNumber(t *testing.T) {
+	type reader struct{ Inner placed }
 	got, err := eventOf[reader](t).Decode([]byte(`{"inner":{"id":1,"removed":1e999}}`), 1, "")
 
 	require.NoError(t, err)
