@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"crypto/sha256"
 	"encoding"
 	"errors"
 	"fmt"
@@ -12,6 +13,14 @@ import (
 
 // MaxKey is the longest key, in bytes. It fits a PostgreSQL index entry.
 const MaxKey = 1024
+
+// FitKey returns a key from outside as it orders rows: as it is, or its hash if it is too long.
+func FitKey(key string) string {
+	if len(key) > MaxKey {
+		return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
+	}
+	return key
+}
 
 // keyFunc reads the key of a *T.
 type keyFunc func(pointer any) (string, error)

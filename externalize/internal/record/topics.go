@@ -3,14 +3,12 @@ package record
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/uptrace/bun"
 
@@ -136,9 +134,5 @@ func (t topic) orderKey(event *catalog.Event, pointer any) (key string, replaced
 	if t[event].Key == nil {
 		return "", false
 	}
-	key = t[event].Key(pointer)
-	if len(key) > catalog.MaxKey || !utf8.ValidString(key) || strings.ContainsRune(key, 0) {
-		key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
-	}
-	return key, true
+	return catalog.FitKey(t[event].Key(pointer)), true
 }

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -25,6 +24,7 @@ func TestOrderKeysAreStorableAndEqualOnlyForEqualKeys(t *testing.T) {
 		orderB, _ := orders.orderKey(event, b)
 		require.Equal(t, a == b, orderA == orderB)
 		require.Equal(t, a == "", orderA == "")
-		require.True(t, len(orderA) <= catalog.MaxKey && utf8.ValidString(orderA) && !strings.Contains(orderA, "\x00"))
+		require.LessOrEqual(t, len(orderA), catalog.MaxKey)
+		require.True(t, orderA == a || len(a) > catalog.MaxKey, "or it would not share its order with an event that has it as its own key")
 	})
 }
