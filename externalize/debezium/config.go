@@ -21,8 +21,8 @@ type Config struct {
 	Retention time.Duration
 
 	// MaxRecord is the size in bytes of the largest record, with its key and
-	// headers. The default of 1,000,000 fits Kafka's default limit. Raise the
-	// topics' max.message.bytes before you raise it.
+	// headers. A larger one becomes a dead publication. The default of 1,000,000
+	// fits Kafka's default limit. Raise the topics' max.message.bytes before you raise it.
 	MaxRecord int
 
 	// Slot names the connector, its replication slot and its publication. It

@@ -15,17 +15,18 @@
 // The router needs a column for each header. So a trace header that the event
 // lacks is there with a null value, and any others share [HeaderMore].
 //
-// # Failures
+// # Publications
 //
-// One record that Kafka refuses would stop the connector for every topic. So a
-// record past Config.MaxRecord, or one whose route fails, fails Publish.
+// A record that Publish writes has no publication, and so no archive row. Other
+// events are publications of the listener "externalize.<topic>", which moves
+// them to the outbox in the order of their keys:
 //
-// # Registry and archive
-//
-// A record that Publish writes has no publication, and so no archive row.
-// Events that are delayed, replayed, or published by a process without this
-// externalizer are publications of the listener "externalize.<topic>". They
-// take their place in the topic's order when it moves them to the outbox.
+//   - those that are delayed, replayed, received by an inbox, or published by a
+//     process without this externalizer;
+//   - those of a call in which a route fails or a record is past Config.MaxRecord.
+//     That event fails as a publication, and holds its own key. In the outbox, a
+//     record that Kafka refuses would stop the connector for every topic;
+//   - those of a call in which a key still has such a publication, or may have.
 //
 // # Retention
 //

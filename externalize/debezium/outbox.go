@@ -1,12 +1,8 @@
 package debezium
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
-
-	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/externalize/internal/record"
@@ -29,11 +25,11 @@ type outbox struct {
 	config Config
 	rules  []record.Rule
 
-	store     *store.Store
-	logger    *slog.Logger
-	insertSQL string
-	shared    bool        // a second bus was given it
-	warned    atomic.Bool // of the connector's current absence
+	app                *wiring.App
+	store              *store.Store
+	insertSQL, lookSQL string
+	shared             bool        // a second bus was given it
+	warned             atomic.Bool // of the connector's current absence
 }
 
 func (o *outbox) attach(app *wiring.App) {
@@ -41,7 +37,7 @@ func (o *outbox) attach(app *wiring.App) {
 		o.shared = true
 		return
 	}
-	o.store, o.logger, o.insertSQL = app.Store, app.Logger, app.Store.SQL(insertSQL)
+	o.app, o.store, o.insertSQL, o.lookSQL = app, app.Store, app.Store.SQL(insertSQL), app.Store.SQL(lookSQL)
 	o.config = o.config.withDefaults(app.Store.Schema)
 	app.AddTasks(wiring.Tasks{EveryMinute: []wiring.Task{{Name: "outbox retention", Run: o.tend}}})
 }
@@ -50,15 +46,7 @@ func (o *outbox) listeners(events *catalog.Catalog) ([]*wiring.Listener, []error
 	listeners, problems := record.Listeners(events, o.rules, o.write)
 	for _, l := range listeners {
 		l.Inline, l.Transactional, l.Batch = true, true, batch
-		handle := l.Handle
-		l.Handle = func(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery) (err error) {
-			defer func() { // a route runs in Publish, where nothing else would catch it
-				if cause := recover(); cause != nil {
-					err = fmt.Errorf("a route to topic %q panicked: %v", l.Name, cause)
-				}
-			}()
-			return handle(ctx, db, deliveries)
-		}
+		l.Handle = o.writeOrQueue(l)
 	}
 	if o.shared {
 		problems = append(problems, fmt.Errorf("%w: two buses were given one Outbox; call debezium.Outbox for each", ErrConfig))

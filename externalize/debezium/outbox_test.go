@@ -3,9 +3,11 @@ package debezium_test
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/modulith/modulith/externalize/debezium"
 	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/internal/servers/postgres"
+	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/modules"
 	"github.com/modulith/modulith/registry"
 )
@@ -136,13 +139,66 @@ func TestALargeCallKeepsItsOrder(t *testing.T) {
 	require.Equal(t, notes, s.notes())
 }
 
-func TestARecordThatWouldStopTheConnectorFailsPublish(t *testing.T) {
-	s := newShop(t, postgres.Pgx, debezium.Outbox(debezium.Config{}, externalize.Route[Issued]{Key: func(e Issued) string { return e.Customer[:1] }}))
-	err := s.publish(Issued{Customer: "c"}, Issued{Customer: "c", Note: strings.Repeat("x", 1<<20)})
-	require.ErrorIs(t, err, modules.ErrTooLarge)
-	require.ErrorContains(t, err, "MaxRecord is 1000000")
-	require.ErrorContains(t, s.publish(Issued{}), `a route to topic "invoices" panicked`)
-	require.Empty(t, s.notes())
+func TestARecordThatWouldStopTheConnectorHoldsOnlyItsOwnKey(t *testing.T) {
+	s := newShop(t, postgres.Pgx, debezium.Outbox(debezium.Config{}, externalize.Route[Issued]{
+		Headers: func(e Issued) map[string]string { return map[string]string{"initial": e.Note[:1]} },
+	}))
+	require.NoError(t, s.publish(Issued{Customer: "a", Note: "1"}, Issued{Customer: "large", Note: strings.Repeat("x", 1<<20)}))
+	require.NoError(t, s.publish(Issued{Customer: "panics"}))
+	require.NoError(t, s.publish(Issued{Customer: "large", Note: "held"}, Issued{Customer: "panics", Note: "held"}, Issued{Customer: "a", Note: "2"}))
+
+	s.await(2, 1, registry.Filter{States: []registry.State{registry.Dead}})
+	s.await(2, 4, registry.Filter{})
+	require.Equal(t, []string{"1", "2"}, s.notes())
+	large, _, err := s.bus.Registry().List(t.Context(), registry.Filter{Key: "large"}, registry.Page{})
+	require.NoError(t, err)
+	require.Contains(t, large[0].LastError, "MaxRecord is 1000000")
+}
+
+func TestAnEventDoesNotPassAPublicationOfItsKey(t *testing.T) {
+	const key = "k\x00\xff,"
+	for _, driver := range []postgres.Driver{postgres.Pgx, postgres.Pgdriver} {
+		t.Run(string(driver), func(t *testing.T) {
+			outbox := func() externalize.Externalizer {
+				return debezium.Outbox(debezium.Config{}, externalize.Route[Issued]{Key: func(e Issued) string { return e.Customer + key }})
+			}
+			s := newShop(t, driver, outbox())
+			require.NoError(t, s.bus.Stop(t.Context()))
+			require.NoError(t, s.db.RunInTx(t.Context(), nil, func(ctx context.Context, tx bun.Tx) error {
+				_, err := s.billing.PublishAfter(ctx, tx, 0, Issued{Customer: "a", Note: "1"})
+				return err
+			}))
+			_, err := store.New(s.db, s.schema).Promote(t.Context())
+			require.NoError(t, err)
+
+			require.NoError(t, s.publish(Issued{Customer: "a", Note: "2"}))
+			require.NoError(t, s.publish(Issued{Customer: "b", Note: "other key"}))
+			require.Equal(t, []string{"other key"}, s.notes())
+
+			start(t, s.db, modulith.Config{Schema: s.schema, Externalize: outbox()})
+			s.await(3, 0, registry.Filter{})
+			require.NoError(t, s.publish(Issued{Customer: "a", Note: "3"}))
+			require.Equal(t, []string{"other key", "1", "2", "3"}, s.notes())
+			require.Equal(t, fmt.Sprintf(`\x%x`, "a"+key), s.column("key")[2])
+		})
+	}
+}
+
+func TestAnEventWaitsWhereAPublicationOfItsKeyCouldGoUnseen(t *testing.T) {
+	s := newShop(t, postgres.Pgx, debezium.Outbox(debezium.Config{}))
+	require.NoError(t, s.bus.Stop(t.Context()))
+	script := start(t, s.db, modulith.Config{Schema: s.schema, PublishOnly: true})
+
+	require.NoError(t, s.db.RunInTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead}, func(ctx context.Context, tx bun.Tx) error {
+		require.NoError(t, s.billing.Publish(ctx, tx, Issued{Note: "no key"}))
+		require.NoError(t, script.publish(Issued{Customer: "a", Note: "after the snapshot"}))
+		return s.billing.Publish(ctx, tx, Issued{Customer: "a"})
+	}))
+	require.NoError(t, script.publish(append(slices.Repeat([]any{Issued{}}, 1000), Issued{Customer: "b", Note: "far back"})...))
+	require.NoError(t, s.publish(Issued{Customer: "b"}))
+
+	require.Equal(t, []string{"no key"}, s.notes())
+	s.await(1, 1004, registry.Filter{})
 }
 
 func TestPublicationsFromElsewhereReachTheOutbox(t *testing.T) {
@@ -168,8 +224,8 @@ func TestPublicationsFromElsewhereReachTheOutbox(t *testing.T) {
 
 func TestEraseRemovesAnEventFromEveryTopic(t *testing.T) {
 	s := newShop(t, postgres.Pgx, debezium.Outbox(debezium.Config{}, externalize.Route[Issued]{Topic: "all", Key: func(Issued) string { return "" }}))
-	require.NoError(t, s.publish(Issued{Customer: "a"}, Issued{Customer: "b"}, Issued{Customer: "c", Note: "kept"}))
-	for _, subject := range []registry.Subject{{Key: "a"}, {Field: "customer", Value: "b"}} {
+	require.NoError(t, s.publish(Issued{Customer: "a\x00"}, Issued{Customer: "b"}, Issued{Customer: "a", Note: "kept"}))
+	for _, subject := range []registry.Subject{{Key: "a\x00"}, {Field: "customer", Value: "b"}} {
 		erased, err := s.bus.Registry().Erase(t.Context(), subject)
 		require.NoError(t, err)
 		require.Equal(t, registry.Erasure{Events: 1, Outbox: 2}, erased)

@@ -27,7 +27,7 @@ func (o *outbox) warnIfUnread(ctx context.Context) error {
 	unread, err := search.Value[bool](ctx, o.store, search.ByAnyMeans,
 		search.Q(`SELECT EXISTS (SELECT FROM {schema}.outbox) AND NOT EXISTS (SELECT FROM ? AND active)`, o.slot()))
 	if err == nil && o.warned.Swap(unread) != unread && unread {
-		o.logger.Warn("modulith: no connector is reading the outbox, so its events wait; start the one from debezium.Connector", "slot", o.config.Slot)
+		o.app.Logger.Warn("modulith: no connector is reading the outbox, so its events wait; start the one from debezium.Connector", "slot", o.config.Slot)
 	}
 	return err
 }

@@ -19,6 +19,19 @@ CREATE TABLE {schema}.outbox (
 ) WITH (vacuum_truncate = false);
 CREATE INDEX outbox_event ON {schema}.outbox (id);
 
+-- Whether a record with one of these keys, in hex, could pass an incomplete publication of its topic.
+-- No index finds a key, so a long backlog means yes. So does a transaction above READ COMMITTED:
+-- its snapshot may be too old to tell, and its predicate locks would make other publishers fail.
+CREATE FUNCTION {schema}.outbox_would_pass(p_listener int, p_keys text[]) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  IF cardinality(p_keys) = 0 THEN RETURN false; END IF;
+  IF current_setting('transaction_isolation') <> 'read committed' THEN RETURN true; END IF;
+  RETURN (SELECT count(*) = 1000 OR bool_or(encode(key, 'hex') = ANY (p_keys)) IS TRUE FROM (
+    SELECT key FROM {schema}.publication WHERE listener = ANY (ARRAY[p_listener]) AND completed_at IS NULL
+    ORDER BY listener, id LIMIT 1000) waiting);
+END $$;
+
 -- A replication slot moves only when a table that it reads changes, and holds back the whole
 -- server's log until then. The connector updates this row, so that a quiet outbox fills no disk.
 CREATE TABLE {schema}.outbox_heartbeat (
