@@ -49,12 +49,12 @@ func Start(t testing.TB, wire func(db *bun.DB, bus *modulith.Bus), options ...Op
 	for _, option := range options {
 		option.apply(&a.settings)
 	}
-	a.clock.set(a.start)
 	schema := a.connect()
 	a.Bus = modulith.New(a.DB, a.configure(schema))
 	a.wired = wiring.Of(a.Bus)
 	a.wired.Intercept = a.intercept
 	t.Cleanup(a.stop)
+	a.moveClock(a.start)
 
 	for _, wire := range append(a.wires, wire) {
 		wire(a.DB, a.Bus)
@@ -62,9 +62,7 @@ func Start(t testing.TB, wire func(db *bun.DB, bus *modulith.Bus), options ...Op
 	a.declareMissing()
 	var problems []error
 	if a.plan, problems = a.wired.Check(); problems == nil { // otherwise Start reports them
-		a.must("migrating", a.wired.Store.Migrate(t.Context()))
-		a.installClock()
-		a.installLog()
+		a.subscribeLog()
 	}
 	a.must("starting the bus", a.Bus.Start(t.Context()))
 	return a

@@ -20,16 +20,12 @@ func (c *clock) set(t time.Time) { c.micros.Store(t.UnixMicro()) }
 // Now returns the bus's time, in UTC. It stands still until [App.Advance] moves it.
 func (a *App) Now() time.Time { return time.UnixMicro(a.clock.micros.Load()).UTC() }
 
-// installClock makes the schema read its time from a table, so that a move replans no statement.
+// clockSQL makes the schema read its time from a table, so that a move replans no statement.
 // Its callers forbid sequential scans, which makes that read look costly enough to compile.
-func (a *App) installClock() {
-	a.t.Helper()
-	a.exec("installing the clock", `
-		CREATE TABLE {schema}.test_clock AS SELECT now();
-		CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql VOLATILE SET jit = off
-		RETURN (SELECT now FROM {schema}.test_clock)`)
-	a.moveClock(a.Now())
-}
+const clockSQL = `
+CREATE TABLE {schema}.test_clock AS SELECT now();
+CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql VOLATILE SET jit = off
+RETURN (SELECT now FROM {schema}.test_clock);`
 
 func (a *App) moveClock(to time.Time) {
 	a.t.Helper()

@@ -1,6 +1,7 @@
 package modulithtest_test
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,8 +9,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/internal/servers/postgres"
+	"github.com/modulith/modulith/listener"
+	"github.com/modulith/modulith/modulithtest"
+	"github.com/modulith/modulith/registry"
 )
 
 // scenario runs one of this package's tests in a process of its own.
@@ -48,4 +53,43 @@ func TestATemporaryServerEndsWithTheTestsWithoutATestMain(t *testing.T) {
 		left, _ := filepath.Glob(filepath.Join(tmp, "*"))
 		return len(left) == 0
 	}, time.Minute, 10*time.Millisecond)
+}
+
+// It is not parallel, so that the second test follows the first on its connections.
+func TestNothingOfOneTestReachesTheNext(t *testing.T) {
+	var schema string
+	var leftOpen bun.Tx
+	require.Empty(t, run(t, func(t testing.TB) {
+		app := steps(t, listening(listener.On("old", func(_ context.Context, e Step) error {
+			return []error{nil, errRefused}[e.N]
+		})))
+		app.Publish(Step{"k", 0}, Step{"k", 1})
+		app.WaitAllowingFailures()
+		require.NoError(t, app.DB.QueryRow(`SELECT current_schema()`).Scan(&schema))
+		_, err := app.DB.Exec(`CREATE TABLE note (n int); CREATE TEMP TABLE note (n int); SELECT pg_advisory_lock(hashtext(current_schema()))`)
+		require.NoError(t, err)
+		leftOpen, err = app.DB.Begin()
+		require.NoError(t, err)
+		require.NoError(t, app.Bus.Module("m").Publish(t.Context(), leftOpen, Step{"late", 0}))
+	}))
+
+	app := steps(t, listening(listener.On("new", func(context.Context, Step) error { return errRefused })))
+	require.Error(t, leftOpen.Commit())
+	var sameSchema bool
+	var traces int
+	require.NoError(t, app.DB.QueryRow(`SELECT current_schema() = ?,
+		(SELECT count(*) FROM pg_class WHERE relname = 'note') +
+		(SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = hashtext(current_schema())::oid)`, schema).Scan(&sameSchema, &traces))
+	require.True(t, sameSchema)
+	require.Zero(t, traces)
+
+	app.Publish(Step{"k", 2})
+	require.Equal(t, []Step{{"k", 2}}, modulithtest.Published[Step](app))
+	stuck := app.Stuck()
+	require.Len(t, stuck, 1)
+	require.Equal(t, "m.new", stuck[0].Listener)
+	require.LessOrEqual(t, stuck[0].ID, int64(2), "ids begin again")
+	completed, err := app.Bus.Archive().Count(t.Context(), registry.Filter{})
+	require.NoError(t, err)
+	require.Zero(t, completed)
 }

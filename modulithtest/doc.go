@@ -12,7 +12,7 @@
 //
 // # The database
 //
-// Each [App] has schemas of its own, so tests may run in parallel. The server is
+// Each [App] starts with empty schemas that no other is using, so tests may run in parallel. The server is
 // the one that DATABASE_URL names or, without that, a temporary one that the tests
 // of a package share. It ends with them, and needs no TestMain.
 //
@@ -20,7 +20,8 @@
 //
 // [Published], [One], [App.Records] and [App.Advance] first let the handlers come
 // to rest, so a test needs no sleep. Before looking at a module's own tables,
-// call [App.Wait], which also fails the test if a listener has failed.
+// call [App.Wait], which also fails the test if a listener has failed, or
+// [App.WaitAllowingFailures].
 //
 // # Time
 //

@@ -8,10 +8,20 @@ import (
 	"github.com/modulith/modulith/internal/store"
 )
 
-// installLog copies each publication to a log, in the transaction that writes it. So the log has
-// delayed and addressed events, and none that was rolled back. Every event also gets a subscriber
-// whose rows go only to the log, in case nobody else listens.
-func (a *App) installLog() {
+// logSQL copies each publication to a log, in the transaction that writes it. So the log has
+// delayed and addressed events, and none that was rolled back.
+const logSQL = `
+CREATE TABLE {schema}.test_log (id bigint, event_id uuid, event text, version int, payload bytea);
+CREATE FUNCTION {schema}.test_log() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO {schema}.test_log VALUES (NEW.id, NEW.event_id, NEW.event, NEW.version, NEW.payload);
+	IF NEW.listener = 1 THEN RETURN NULL; END IF; -- the first listener of an empty schema
+	RETURN NEW;
+END $$;
+CREATE TRIGGER test_log BEFORE INSERT ON {schema}.publication FOR EACH ROW EXECUTE FUNCTION {schema}.test_log();`
+
+// subscribeLog gives every event a subscriber whose rows go only to the log, in case nobody else listens.
+func (a *App) subscribeLog() {
 	a.t.Helper()
 	log := store.Subscription{Name: "modulithtest.published"}
 	for _, event := range a.plan.Catalog.All() {
@@ -19,15 +29,6 @@ func (a *App) installLog() {
 	}
 	_, err := a.wired.Store.Subscribe(a.t.Context(), []store.Subscription{log}, nil)
 	a.must("subscribing", err)
-	a.exec("installing the log", `
-		CREATE TABLE {schema}.test_log (id bigint, event_id uuid, event text, version int, payload bytea);
-		CREATE FUNCTION {schema}.test_log() RETURNS trigger LANGUAGE plpgsql AS $$
-		BEGIN
-			INSERT INTO {schema}.test_log VALUES (NEW.id, NEW.event_id, NEW.event, NEW.version, NEW.payload);
-			IF NEW.listener = 1 THEN RETURN NULL; END IF; -- the first listener of a new schema
-			RETURN NEW;
-		END $$;
-		CREATE TRIGGER test_log BEFORE INSERT ON {schema}.publication FOR EACH ROW EXECUTE FUNCTION {schema}.test_log()`)
 }
 
 // Published returns the committed events of type E, in the order of their

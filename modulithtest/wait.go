@@ -21,10 +21,9 @@ func (a *App) Wait() {
 	}
 }
 
-// Stuck is like [App.Wait], for a test that expects failures: it returns the
-// publications that are left, oldest first. One whose handler returned
-// listener.Unavailable has the Hold "unavailable".
-func (a *App) Stuck() []registry.Publication {
+// WaitAllowingFailures is like [App.Wait], for a test that expects failures: it
+// returns when nothing else can run, whatever is left. [App.Stuck] says what is.
+func (a *App) WaitAllowingFailures() {
 	a.t.Helper()
 	for probes := 0; ; {
 		switch state := a.rest(); {
@@ -33,14 +32,20 @@ func (a *App) Stuck() []registry.Publication {
 		case state.parked && probes < maxProbes:
 			probes++
 			a.probe()
-		case !state.incomplete:
-			return nil
 		default:
-			stuck, err := a.incomplete(a.t.Context())
-			a.must("listing publications", err)
-			return stuck
+			return
 		}
 	}
+}
+
+// Stuck returns the publications that are left after [App.WaitAllowingFailures],
+// oldest first. One whose handler returned listener.Unavailable has the Hold "unavailable".
+func (a *App) Stuck() []registry.Publication {
+	a.t.Helper()
+	a.WaitAllowingFailures()
+	stuck, err := a.incomplete(a.t.Context())
+	a.must("listing publications", err)
+	return stuck
 }
 
 // maxProbes is how often one wait tries a listener that is unavailable.
@@ -53,11 +58,10 @@ func (a *App) probe() {
 
 // A state is what one snapshot of the tables shows.
 type state struct {
-	busy       bool       // something is running, or may run now
-	incomplete bool       // a publication is left
-	retrying   bool       // one waits for a quick retry
-	parked     bool       // one waits for a probe
-	due        *time.Time // the next retry or delayed event
+	busy     bool       // something is running, or may run now
+	retrying bool       // one waits for a quick retry
+	parked   bool       // one waits for a probe
+	due      *time.Time // the next retry or delayed event
 	failures
 }
 
@@ -70,7 +74,6 @@ WITH incomplete AS (
 soonest AS (SELECT min(due_at) AS due_at FROM {schema}.delayed)
 SELECT
 	count(*) FILTER (WHERE free AND (hold IS NULL OR due_at <= $2)) > 0 OR EXISTS (SELECT FROM soonest WHERE due_at <= $2),
-	count(*) > 0,
 	count(*) FILTER (WHERE hold = 'error' AND due_at > $2) > 0,
 	count(*) FILTER (WHERE hold = 'unknown') > 0,
 	least(min(due_at) FILTER (WHERE due_at > $2), (SELECT due_at FROM soonest)),
@@ -93,7 +96,7 @@ func (a *App) rest() (s state) {
 		// The look has a patience of its own, for handlers that hold every connection.
 		ctx, cancel := context.WithTimeout(a.t.Context(), max(a.patience, reportTime))
 		err := a.DB.DB.QueryRowContext(ctx, query, unordered, a.Now()).
-			Scan(&s.busy, &s.incomplete, &s.retrying, &s.parked, &s.due, &s.published, &s.first, &s.newest)
+			Scan(&s.busy, &s.retrying, &s.parked, &s.due, &s.published, &s.first, &s.newest)
 		cancel()
 		if a.must("looking at the bus", err); !s.busy {
 			return s

@@ -174,7 +174,7 @@ func open(t *testing.T, options ...modulithtest.Option) *testShop {
 func (s *testShop) place(email string, quantity int) int64 {
 	id, err := s.Orders.Place(s.t.Context(), email, gadget, quantity)
 	require.NoError(s.t, err)
-	s.Stuck()
+	s.WaitAllowingFailures()
 	return id
 }
 
