@@ -176,9 +176,12 @@ func (d *Dispatcher) clearStarts() {
 // Watch asks for a look at the receipts' listeners as soon as their transactions end.
 func (d *Dispatcher) Watch(receipts []store.Receipt) { d.watcher.watch(receipts) }
 
-// Sweep asks for a look at everything now, instead of at the next poll.
+// Sweep asks for outcomes to be stored and for a look at everything now, instead of at the next poll.
 func (d *Dispatcher) Sweep() {
 	if t := d.tenure.Load(); t != nil {
+		for _, p := range t.pumps {
+			p.wakeSettler.raise()
+		}
 		t.sweepNow.raise()
 	}
 }

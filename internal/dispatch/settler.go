@@ -12,7 +12,7 @@ import (
 
 const (
 	// linger lets outcomes gather, so that one statement stores many.
-	linger = 10 * time.Millisecond
+	linger = 25 * time.Millisecond
 	// handoverGrace is how long a leaving shard waits for its running handlers. After that their
 	// rows are pinned to this instance, and the shard's other keys move on without them.
 	handoverGrace = 50 * time.Millisecond

@@ -17,9 +17,10 @@ import (
 const (
 	// The pause before each look grows with the number of commits that the last one found. So a
 	// quiet system delivers at once, and a busy one reads and settles in large batches.
-	minPause, pausePerCommit, maxPause = 50 * time.Microsecond, 500 * time.Microsecond, 10 * time.Millisecond
+	minPause, pausePerCommit, maxPause = 50 * time.Microsecond, time.Millisecond, 25 * time.Millisecond
 	// A transaction that stays open is looked at less and less often, and then left to the sweep.
 	slowestLook, longestWatch = 50 * time.Millisecond, time.Minute
+	fewReceipts, young = 3, 5 * time.Millisecond
 	// noticeSize is how many listeners fit in a notification.
 	noticeSize = 500
 )
@@ -60,9 +61,12 @@ func (w *watcher) run() {
 		sleep(ctx, pause)
 		var commits int
 		err := w.d.statement(ctx, func(ctx context.Context) error {
+			next = slowestLook
+			if err := w.announce(ctx, w.imminent()); err != nil {
+				return err
+			}
 			snapshot, err := w.d.Store.Snapshot(ctx)
 			if err != nil {
-				next = slowestLook
 				return err
 			}
 			var listeners []int
@@ -74,6 +78,22 @@ func (w *watcher) run() {
 		}
 		pause = min(maxPause, minPause+pausePerCommit*time.Duration(max(0, commits-1)))
 	}
+}
+
+// imminent returns the listeners of a lone transaction that is young enough to
+// have just committed. Waking them before the look saves a round trip.
+func (w *watcher) imminent() (listeners []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.open) > fewReceipts {
+		return nil
+	}
+	for r, since := range w.open {
+		if time.Since(since) < young {
+			listeners = append(listeners, r.Listener)
+		}
+	}
+	return listeners
 }
 
 // finished forgets the transactions that have ended. It returns their

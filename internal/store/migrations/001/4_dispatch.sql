@@ -53,33 +53,38 @@ CREATE FUNCTION {schema}.read(p_me bigint, p_listener int, p_shards bigint, p_or
   p_cursor bigint, p_previous pg_snapshot, p_muted bytea[], p_rows int, p_bytes bigint, p_span bigint)
 RETURNS SETOF {schema}.delivery LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
-DECLARE v_from bigint := 0; v_to bigint; the_end CONSTANT bigint := 9223372036854775807;
+DECLARE the_end CONSTANT bigint := 9223372036854775807; v_leased boolean; v_from bigint; v_last bigint; v_to bigint;
 BEGIN
-  IF NOT EXISTS (SELECT FROM {schema}.lease WHERE instance = p_me) THEN RETURN; END IF;
-  IF p_cursor > 0 THEN
-    SELECT least(p_cursor, (SELECT min(id) FROM {schema}.rewinds(p_listener, p_previous))),
-      (SELECT min(id) FROM {schema}.arrivals(p_listener, p_shards, p_previous)) INTO p_cursor, v_from;
-    v_from := least(v_from, p_cursor);
-  END IF;
+  SELECT EXISTS (SELECT FROM {schema}.lease WHERE instance = p_me),
+    least(p_cursor, (SELECT min(id) FROM {schema}.rewinds(p_listener, p_previous))), min(id), max(id)
+  INTO v_leased, p_cursor, v_from, v_last FROM {schema}.arrivals(p_listener, p_shards, p_previous) WHERE p_cursor > 0;
+  IF NOT v_leased THEN RETURN; END IF;
+  v_from := least(v_from, p_cursor);
   v_to := least(v_from, the_end - p_span) + p_span;
   RETURN NEXT (v_from, NULL, 'epoch', pg_current_snapshot()::text, 0, NULL, NULL, NULL, 0, 0)::{schema}.delivery;
-  RETURN QUERY
-  SELECT id, uuid_send(event_id), published_at, event COLLATE "default", version, key, payload, metadata, attempts, starts FROM (
-    SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
-      SELECT id, event_id, published_at, event, version, key, payload, metadata, attempts, starts,
-        octet_length(payload) + coalesce(octet_length(metadata), 0) AS size
-      FROM {schema}.publication p
-      -- With ANY, the planner can't take the listener for a constant and walk the primary key instead.
-      WHERE listener = ANY (ARRAY[p_listener]) AND id >= v_from AND id < v_to AND completed_at IS NULL
-        AND hold IS NULL AND p_shards & (1::bigint << shard) <> 0
-        AND (id >= p_cursor OR NOT pg_visible_in_snapshot(xid, p_previous))
-        AND (key = ANY (p_muted)) IS NOT TRUE
-        AND (NOT p_ordered OR (SELECT NOT EXISTS (SELECT FROM {schema}.publication h WHERE h.listener = p_listener AND h.hold IS NOT NULL))
-          OR NOT EXISTS (SELECT FROM {schema}.blockers(p_listener, p.key, p.id) OFFSET 0))
-      ORDER BY listener, id LIMIT p_rows) w) w
-  WHERE bytes_before < p_bytes;
-  SELECT id INTO v_to FROM {schema}.publication
-  WHERE listener = ANY (ARRAY[p_listener]) AND id >= v_to AND completed_at IS NULL ORDER BY listener, id LIMIT 1;
+  IF v_from < the_end THEN
+    RETURN QUERY
+    SELECT id, uuid_send(event_id), published_at, event COLLATE "default", version, key, payload, metadata, attempts, starts FROM (
+      SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+        SELECT id, event_id, published_at, event, version, key, payload, metadata, attempts, starts,
+          octet_length(payload) + coalesce(octet_length(metadata), 0) AS size
+        FROM {schema}.publication p
+        -- With ANY, the planner can't take the listener for a constant and walk the primary key instead.
+        WHERE listener = ANY (ARRAY[p_listener]) AND id >= v_from AND id < v_to AND completed_at IS NULL
+          AND hold IS NULL AND p_shards & (1::bigint << shard) <> 0
+          AND (id >= p_cursor OR NOT pg_visible_in_snapshot(xid, p_previous))
+          AND (key = ANY (p_muted)) IS NOT TRUE
+          AND (NOT p_ordered OR (SELECT NOT EXISTS (SELECT FROM {schema}.publication h WHERE h.listener = p_listener AND h.hold IS NOT NULL))
+            OR NOT EXISTS (SELECT FROM {schema}.blockers(p_listener, p.key, p.id) OFFSET 0))
+        ORDER BY listener, id LIMIT p_rows) w) w
+    WHERE bytes_before < p_bytes;
+  END IF;
+  IF p_cursor = the_end AND (v_last >= v_to) IS NOT TRUE THEN -- the usual case: all that arrived was in the span
+    v_to := the_end;
+  ELSE
+    SELECT id INTO v_to FROM {schema}.publication
+    WHERE listener = ANY (ARRAY[p_listener]) AND id >= v_to AND completed_at IS NULL ORDER BY listener, id LIMIT 1;
+  END IF;
   RETURN NEXT (coalesce(v_to, the_end), NULL, 'epoch', '', 0, NULL, NULL, NULL, 0, 0)::{schema}.delivery;
 END $$;
 
