@@ -11,14 +11,14 @@ import (
 type BlockedKey struct {
 	// Head is the key's first publication that is set aside, without its payload.
 	Head Publication
-	// Waiting is the number of later publications of the key. Those of a
-	// listener that is unordered don't in fact wait.
+	// Waiting is the number of later publications of the key.
 	Waiting int
 }
 
 // Blocked returns a page of the keys whose head matches the filter, in the order
-// of listener and key. A publication without a key holds nothing, and one that is
-// only being handed over to another instance is no fault, so neither is listed.
+// of listener and key. A publication holds nothing if it has no key or its listener is
+// unordered, and one that is only being handed over to another instance is no fault.
+// None of those is listed.
 func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys []BlockedKey, next string, err error) {
 	limit, err := search.Page(page).Rows()
 	if err != nil {
@@ -36,12 +36,15 @@ func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys 
 		position
 		id int64
 	}
-	heads, err := search.Query(ctx, r.store, search.ByIndex, func(h *head) []any { return []any{&h.number, &h.bytes, &h.id} }, search.Q(`
-		SELECT listener, key, id FROM (
-			SELECT DISTINCT ON (listener, key) listener, key, id, event, event_id, state, published_at, completed_at FROM {schema}.publication
-			WHERE hold IS NOT NULL AND (listener, key) > (?::int, ?::bytea) AND (key IS NOT NULL AND hold <> 'handover') IS TRUE AND ?
-			ORDER BY listener, key, id OFFSET 0) head
-		WHERE ? ORDER BY listener, key LIMIT ?`, after.number, []byte(after.bytes), sel.ByListener(), sel.Where(), limit+1))
+	// The planner may walk the held keys in order or, for a filter that few of them meet, read the table once.
+	heads, err := search.Query(ctx, r.store, search.ByAnyMeans, func(h *head) []any { return []any{&h.number, &h.bytes, &h.id} }, search.Q(`
+		SELECT listener, key, id FROM {schema}.publication p
+		WHERE hold <> 'handover' AND key IS NOT NULL AND (listener, key) > (?::bigint, ?::bytea) AND ? AND ?
+			AND listener <> ALL (ARRAY(SELECT id FROM {schema}.listener WHERE unordered))
+			AND NOT EXISTS (
+				SELECT FROM {schema}.publication h
+				WHERE h.listener = p.listener AND h.key = p.key AND h.hold <> 'handover' AND (h.key, h.id) < (p.key, p.id) OFFSET 0)
+		ORDER BY listener, key LIMIT ?`, after.number, []byte(after.bytes), sel.ByListener(), sel.Where().Opaque(), limit+1))
 	if err != nil || len(heads) == 0 {
 		return nil, "", err
 	}

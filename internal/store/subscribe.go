@@ -9,9 +9,10 @@ import (
 
 // Subscription is a listener and the events that it wants.
 type Subscription struct {
-	Name     string   `json:"name"`
-	Formerly []string `json:"formerly"`
-	Events   []string `json:"events"`
+	Name      string   `json:"name"`
+	Formerly  []string `json:"formerly"`
+	Events    []string `json:"events"`
+	Unordered bool     `json:"unordered"`
 }
 
 // Rename says that an event used to have another name.

@@ -1,6 +1,7 @@
 package telemetry_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -15,6 +16,9 @@ import (
 	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/internal/wiring"
+	"github.com/modulith/modulith/listener"
+	"github.com/modulith/modulith/modules"
+	"github.com/modulith/modulith/registry"
 )
 
 // minute runs the cron tasks of ten instances at once, and returns the lines that they log.
@@ -65,4 +69,26 @@ func TestAnOldBacklogThatIsBeingWorkedOffDrawsNoWarning(t *testing.T) {
 	audit := s.Ints(`SELECT id FROM {schema}.listener WHERE name = $1`, tables.Audit)[0]
 	require.NoError(t, s.Enter(t.Context(), s.DB.DB, 1, 10*patience, []int{int(audit)}))
 	assert.Empty(t, minute(t, s))
+}
+
+func TestOnlyAnOrderedListenersKeysAreBlocked(t *testing.T) {
+	s := tables.New(t, postgres.Pgx)
+	s.One("k", `published_at = now() - interval '1 day', hold = 'error', state = 'dead', first_failed_at = now() - interval '1 day'`)
+	for _, c := range []struct {
+		options []listener.Option
+		blocked bool
+	}{{[]listener.Option{listener.Unordered()}, false}, {nil, true}} {
+		bus := modulith.New(s.DB, modulith.Config{Schema: s.Schema, Logger: slog.New(slog.DiscardHandler)})
+		audit := bus.Module("audit")
+		audit.Declare(modules.Event[order]("Placed"))
+		audit.Listen(listener.On("record", func(context.Context, order) error { return nil }, c.options...))
+		require.NoError(t, bus.Start(t.Context()))
+		require.NoError(t, bus.Stop(t.Context()))
+
+		keys, _, err := bus.Registry().Blocked(t.Context(), registry.Filter{}, registry.Page{})
+		require.NoError(t, err)
+		assert.Equal(t, c.blocked, len(keys) > 0)
+		s.Exec(`UPDATE {schema}.stuck_check SET at = 'epoch'`)
+		assert.Equal(t, c.blocked, strings.Contains(strings.Join(minute(t, s), ""), "keys stay blocked"))
+	}
 }

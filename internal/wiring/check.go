@@ -163,7 +163,7 @@ func storedNames(event *catalog.Event) []string {
 func (p *Plan) subscriptions() []store.Subscription {
 	subscriptions := make([]store.Subscription, len(p.Listeners))
 	for i, l := range p.Listeners {
-		subscriptions[i] = store.Subscription{Name: l.ID(), Formerly: l.formerIDs()}
+		subscriptions[i] = store.Subscription{Name: l.ID(), Formerly: l.formerIDs(), Unordered: l.Unordered}
 		for _, event := range l.Events {
 			subscriptions[i].Events = append(subscriptions[i].Events, event.Name)
 		}

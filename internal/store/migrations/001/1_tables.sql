@@ -17,6 +17,7 @@ CREATE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql VOLATILE RETUR
 CREATE TABLE {schema}.listener (
   id             int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   name           text NOT NULL UNIQUE,
+  unordered      boolean NOT NULL DEFAULT false, -- in the build that started last; only for reports
   last_run_at    timestamptz,              -- when an instance last took or left its shards
   crashed_shards bigint NOT NULL DEFAULT 0 -- shards whose owner vanished, until somebody takes them
 );

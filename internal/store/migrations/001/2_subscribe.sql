@@ -34,7 +34,7 @@ DECLARE l record; v_id int; v_other int;
 BEGIN
   PERFORM pg_advisory_xact_lock(hashtext('{schema}'), 1);
   <<listeners>>
-  FOR l IN SELECT * FROM json_to_recordset(p_listeners) AS x(name text, formerly text[], events text[]) LOOP
+  FOR l IN SELECT * FROM json_to_recordset(p_listeners) AS x(name text, formerly text[], events text[], unordered boolean) LOOP
     SELECT listener INTO v_id FROM {schema}.listener_name WHERE name = l.name OR name = ANY (l.formerly)
     ORDER BY name = l.name DESC, listener DESC LIMIT 1;
     IF v_id IS NULL THEN
@@ -50,6 +50,7 @@ BEGIN
     END LOOP;
     UPDATE {schema}.listener SET name = l.name WHERE id = v_id AND name = ANY (l.formerly)
       AND NOT EXISTS (SELECT FROM {schema}.listener WHERE name = l.name);
+    UPDATE {schema}.listener SET unordered = l.unordered WHERE id = v_id AND unordered <> l.unordered;
     INSERT INTO {schema}.listener_name SELECT unnest(l.name || l.formerly), v_id ON CONFLICT DO NOTHING;
     INSERT INTO {schema}.subscription SELECT unnest(l.events), v_id ON CONFLICT DO NOTHING;
     RETURN NEXT v_id;
