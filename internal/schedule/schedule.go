@@ -146,6 +146,13 @@ func (r runner) publish(ctx context.Context, tx bun.Tx, s wiring.Schedule, p pro
 		r.Logger.Warn("modulith: a schedule missed more ticks than its CatchUp; the oldest are left out",
 			"schedule", r.id, "after", p.through.UTC(), "before", ticks[0].UTC())
 	}
+	if len(ticks) == 0 {
+		return nil
+	}
+	return r.Telemetry.Publish(ctx, map[string]int{s.Event.Name: len(ticks)}, func(ctx context.Context) error { return r.record(ctx, tx, s, ticks) })
+}
+
+func (r runner) record(ctx context.Context, tx bun.Tx, s wiring.Schedule, ticks []time.Time) error {
 	publishing, err := r.Begin(ctx, tx)
 	if err != nil {
 		return err

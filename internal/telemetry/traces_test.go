@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -123,4 +124,20 @@ func TestAFailedAttemptsSpanHasTheErrorsTypeButNotItsText(t *testing.T) {
 		assert.Equal(t, codes.Error, spans[name][0].Status().Code)
 		assert.Equal(t, kind, attributes(spans[name][0])["error.type"])
 	}
+}
+
+func TestAScheduledEventIsSentInASpanAndCounted(t *testing.T) {
+	recorder, scrape := installTracing(t), installMetrics(t)
+	s := newShop(t, modulith.Config{})
+	heard := make(chan struct{}, 1)
+	s.orders.Schedule(modules.Cron("yearly", "0 0 1 1 *", func(time.Time) order { return order{Customer: secret} }, modules.CatchUp(1)))
+	s.orders.Listen(listener.On("note", func(context.Context, order) error { heard <- struct{}{}; return nil }))
+	require.NoError(t, s.Start(t.Context()))
+	s.exec(`CREATE OR REPLACE FUNCTION {schema}.clock() RETURNS timestamptz LANGUAGE sql VOLATILE RETURN clock_timestamp() + interval '367 days'`)
+	require.Eventually(t, func() bool { return len(heard) > 0 }, patience, 10*time.Millisecond)
+
+	assert.EqualValues(t, 1, scrape().sum("messaging_client_sent_messages_total", "orders.Placed"))
+	spans := s.ended(recorder)
+	require.Len(t, spans["send orders.Placed"], 1)
+	assert.Equal(t, spans["send orders.Placed"][0].SpanContext().SpanID(), spans["process orders.note"][0].Parent().SpanID())
 }
