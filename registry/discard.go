@@ -10,8 +10,9 @@ import (
 
 // Discard gives up the matching incomplete publications, and returns how many.
 // They are kept with the reason (see [Registry.Discarded]), and the keys that
-// they held go on. A handler that is already running is not interrupted, but
-// a transactional one can no longer commit.
+// they held go on. An instance drops the rows that it has queued within about
+// 200 ms, and may start one until then. A handler that has started is not
+// interrupted, but a transactional one can no longer commit.
 //
 // It refuses an empty filter and a blank reason.
 func (r *Registry) Discard(ctx context.Context, filter Filter, reason string, options ...Option) (int, error) {

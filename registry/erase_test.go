@@ -26,13 +26,18 @@ func scatter(t *testing.T, s *tables.Tables, r *registry.Registry, customer stri
 	tables.Counted(t, 1)(r.Discard(t.Context(), registry.Filter{IDs: ids[1:]}, "asked by "+customer))
 	entry.EventID, entry.Event = uuid.New(), tables.Issued
 	require.NoError(t, s.Delay(t.Context(), s.DB.DB, entry, store.Due{After: time.Hour}))
-	s.Exec(`INSERT INTO {schema}.outbox (id, aggregatetype, key, payload) VALUES ($1, 'invoices', 'routed', $2)`, entry.EventID.String(), []byte(`{"mapped":"`+customer+`"}`))
-	s.Exec(`INSERT INTO {schema}.inbox_rejected VALUES (NULL, $1, $2)`, []byte(customer), entry.Payload)
+	s.Exec(`INSERT INTO {schema}.outbox (id, aggregatetype, aggregateid, key, payload, baggage) VALUES ($1, 'invoices', 'routed', 'routed', $2, $3)`,
+		entry.EventID.String(), []byte(`{"mapped":"`+customer+`"}`), entry.Metadata)
+	const reject = `INSERT INTO {schema}.inbox_rejected (event_id, consumer, topic, key, payload, headers, reason) VALUES ($1::uuid, 'crm.orders', 'orders', $2, $3, $4, $4)`
+	s.Exec(reject, nil, []byte(customer), entry.Payload, entry.Metadata)
+	s.Exec(reject, entry.EventID.String(), []byte("routed"), []byte(`{}`), entry.Metadata)
 }
 
 // mentions counts the rows of all tables that hold a text, plain or as bytes.
-func mentions(s *tables.Tables, text string) (n int64) {
-	for _, table := range []string{"publication", "archive", "discarded", "delayed", "outbox", "inbox_rejected"} {
+func mentions(t *testing.T, s *tables.Tables, text string) (n int64) {
+	all, err := store.Collect(t.Context(), s.DB.DB, func(name *string) []any { return []any{name} }, `SELECT tablename::text FROM pg_tables WHERE schemaname = $1`, s.Schema)
+	require.NoError(t, err)
+	for _, table := range all {
 		n += s.Ints(`SELECT count(*) FROM {schema}.`+table+` r WHERE strpos(r::text, $1) > 0 OR strpos(r::text, encode($2::bytea, 'hex')) > 0`, text, []byte(text))[0]
 	}
 	return n
@@ -40,28 +45,30 @@ func mentions(s *tables.Tables, text string) (n int64) {
 
 func TestEraseLeavesNoTraceOfACustomerAndKeepsOthers(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, s *tables.Tables, r *registry.Registry) {
-		s.Exec(`DROP TABLE IF EXISTS {schema}.inbox_rejected CASCADE; CREATE TABLE {schema}.inbox_rejected (event_id uuid, key bytea, payload bytea)`)
 		scatter(t, s, r, "customer-kept")
+		require.Empty(t, s.Ints(`SELECT 1 FROM information_schema.columns WHERE table_schema = $1 AND column_name = 'payload'
+			AND table_name NOT IN ('publication', 'archive', 'completed', 'discarded', 'delayed', 'outbox', 'inbox_rejected')`, s.Schema),
+			"a new table with payloads belongs in scatter, and in Erase")
 		for customer, subject := range map[string]registry.Subject{
 			"customer-one": {Key: "customer-one"},
 			"customer-two": {Field: "Customer.ID", Value: "customer-two"},
 		} {
 			scatter(t, s, r, customer)
 			owed := s.Owed()[1]
-			want := registry.Erasure{Events: 3, Delayed: 1, Incomplete: 1, Completed: 2, Discarded: 1, Outbox: 1, InboxRejected: 1}
+			want := registry.Erasure{Events: 3, Delayed: 1, Incomplete: 1, Completed: 2, Discarded: 1, Outbox: 1, InboxRejected: 2}
 			for _, options := range [][]registry.Option{{registry.DryRun()}, nil} {
-				require.EqualValues(t, 7, mentions(s, customer))
+				require.EqualValues(t, 8, mentions(t, s, customer))
 				got, err := r.Erase(t.Context(), subject, options...)
 				require.NoError(t, err)
 				require.Equal(t, want, got)
 			}
-			require.Zero(t, mentions(s, customer))
+			require.Zero(t, mentions(t, s, customer))
 			record, err := r.Get(t.Context(), owed)
 			require.NoError(t, err)
 			require.Equal(t, registry.ErasedReason, record.Reason)
 			require.Len(t, s.Ints(`SELECT id FROM {schema}.rewind WHERE forget AND id = $1`, owed), 1)
 		}
-		require.EqualValues(t, 7, mentions(s, "customer-kept"))
+		require.EqualValues(t, 8, mentions(t, s, "customer-kept"))
 	})
 }
 
@@ -132,4 +139,19 @@ func TestEraseFollowsARowThatCompletesMeanwhile(t *testing.T) {
 	}))
 	require.NoError(t, err)
 	require.Equal(t, registry.Erasure{Events: 2, Incomplete: 1, Completed: 1}, got)
+}
+
+func TestEraseFindsEventsThatOnlyTheOutboxOrTheInboxHas(t *testing.T) {
+	onBothDrivers(t, func(t *testing.T, s *tables.Tables, r *registry.Registry) {
+		const rows = ` SELECT gen_random_uuid(), convert_to('c' || n % 1000, 'UTF8'), convert_to('{"id":' || n % 1000 || '}', 'UTF8'), 't'`
+		const many = ` FROM generate_series(1, 3000) n` // more than one window
+		s.Exec(`INSERT INTO {schema}.outbox (id, key, payload, aggregatetype)` + rows + many)
+		s.Exec(`INSERT INTO {schema}.inbox_rejected (event_id, key, payload, topic, consumer, headers, reason)` + rows + `, 'm.t', '', ''` + many)
+		for _, subject := range []registry.Subject{{Key: "c7"}, {Field: "id", Value: "8"}} {
+			got, err := r.Erase(t.Context(), subject)
+			require.NoError(t, err)
+			require.Equal(t, registry.Erasure{Events: 6, Outbox: 3, InboxRejected: 3}, got)
+		}
+		require.Equal(t, []int64{2994, 2994}, s.Ints(`SELECT count(*) FROM {schema}.outbox UNION ALL SELECT count(*) FROM {schema}.inbox_rejected`))
+	})
 }

@@ -61,7 +61,7 @@ type Page struct {
 	// NewestFirst reverses a list of publications.
 	NewestFirst bool
 	// Patience, if set, ends a page of publications after about this long, with
-	// the rows found so far. It keeps a search of millions of rows responsive.
+	// the rows found so far, which may be none. It keeps a search of millions of rows responsive.
 	Patience time.Duration
 }
 

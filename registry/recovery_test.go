@@ -34,11 +34,11 @@ func TestResubmitMakesDueOnlyWhatWaitsForIt(t *testing.T) {
 		tables.Counted(t, 0)(r.Resubmit(ctx, registry.Filter{}))
 		const due = `SELECT id FROM {schema}.publication WHERE due_at BETWEEN now() - interval '30 minutes' AND now() AND state = 'pending' AND hold IS NOT NULL`
 		require.Equal(t, want, s.Ints(due+` ORDER BY id`))
-		require.Equal(t, want[:1], s.Ints(due+` AND pinned_by = 7 AND first_failed_at IS NOT NULL AND starts = 1`))
+		require.Equal(t, want[:1], s.Ints(due+` AND pinned_by = 7 AND first_failed_at IS NOT NULL`))
 
 		tables.Counted(t, 1)(r.Resubmit(ctx, registry.Filter{IDs: []int64{byID, byState - 1, byState - 2, byState - 4}}))
 		tables.Counted(t, 1)(r.Resubmit(ctx, registry.Filter{States: []registry.State{registry.Dead}}))
-		require.Equal(t, []int64{byState, byID}, s.Ints(due+` AND attempts = 9 AND first_failed_at IS NULL AND starts = 0 ORDER BY id`))
+		require.Equal(t, []int64{byState, byID}, s.Ints(due+` AND attempts = 9 AND first_failed_at IS NULL ORDER BY id`))
 	})
 }
 

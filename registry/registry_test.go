@@ -1,6 +1,8 @@
 package registry_test
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/modulith/modulith/internal/search/tables"
 	"github.com/modulith/modulith/internal/servers/pgtest"
+	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/registry"
 )
@@ -17,8 +20,8 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // SET clauses for held rows.
 const (
-	failed = `hold = 'error', state = 'failed', attempts = 4, last_error = 'no stock', first_failed_at = now(), last_failed_at = now(), starts = 1`
-	dead   = `hold = 'error', state = 'dead', attempts = 9, last_error = 'no such account', first_failed_at = now(), starts = 3`
+	failed = `hold = 'error', state = 'failed', attempts = 4, last_error = 'no stock', first_failed_at = now(), last_failed_at = now()`
+	dead   = `hold = 'error', state = 'dead', attempts = 9, last_error = 'no such account', first_failed_at = now()`
 )
 
 func onBothDrivers(t *testing.T, test func(*testing.T, *tables.Tables, *registry.Registry)) {
@@ -267,4 +270,29 @@ func TestBlockedListsEachHeldKeyOnceWithThoseBehindIt(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, rest, onlyDead)
 	})
+}
+
+func TestAListGoesOnWhenAllOfAPageCompletesBeforeItIsRead(t *testing.T) {
+	t.Parallel()
+	s := tables.New(t, postgres.Pgx)
+	first, second := s.One("a", ""), s.One("b", "")
+	// Finding the ids needs no listener's name, and reading the rows does.
+	completer := s.Lock("publication", first)
+	defer func() { _ = completer.Rollback() }()
+	_, err := completer.ExecContext(t.Context(), s.SQL(fmt.Sprint(`LOCK {schema}.listener_name; DELETE FROM {schema}.publication WHERE id = `, first)))
+	require.NoError(t, err)
+
+	var rows []registry.Publication
+	var listing sync.WaitGroup
+	listing.Go(func() {
+		rows, _, err = registry.New(s.DB, s.Schema).List(t.Context(), registry.Filter{}, registry.Page{Limit: 1})
+	})
+	require.Eventually(t, func() bool {
+		return len(s.Ints(`SELECT pid FROM pg_locks WHERE relation = '{schema}.listener_name'::regclass AND NOT granted`)) > 0
+	}, time.Minute, 5*time.Millisecond)
+	require.NoError(t, completer.Commit())
+	listing.Wait()
+	require.NoError(t, err)
+	require.Len(t, rows, 1)
+	require.Equal(t, second, rows[0].ID)
 }

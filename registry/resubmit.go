@@ -29,8 +29,7 @@ func (r *Registry) Resubmit(ctx context.Context, filter Filter, options ...Optio
 	err = sel.Apply(ctx, job, search.Change{Order: search.OldestFirst, SkipLocked: true, Statement: func(locked search.SQL) search.SQL {
 		return search.Q(`
 			UPDATE {schema}.publication SET due_at = {schema}.clock(), state = 'pending',
-				first_failed_at = CASE WHEN state <> 'dead' THEN first_failed_at END,
-				starts = CASE WHEN state <> 'dead' THEN starts ELSE 0 END
+				first_failed_at = CASE WHEN state <> 'dead' THEN first_failed_at END
 			WHERE id = ANY (?) RETURNING id`, locked)
 	}})
 	return job.Done, err

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 
 // An operator types commands, with DATABASE_URL set to url.
 type operator struct {
-	t           *testing.T
+	t           testing.TB
 	url, schema string
 }
 

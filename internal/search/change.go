@@ -93,9 +93,12 @@ type Change struct {
 }
 
 // Delete returns the change that deletes rows from the selection's table.
-func (sel Selection) Delete() Change {
+func (sel Selection) Delete() Change { return DeleteFrom(sel.from, "id") }
+
+// DeleteFrom returns the change that deletes rows from a table, whose column holds their ids.
+func DeleteFrom(table, column string) Change {
 	return Change{Order: OldestFirst, Statement: func(locked SQL) SQL {
-		return Q(`DELETE FROM ? WHERE id = ANY (?) RETURNING id`, sel.From(), locked)
+		return Q(`DELETE FROM `+table+` WHERE `+column+` = ANY (?) RETURNING `+column, locked)
 	}}
 }
 

@@ -114,6 +114,16 @@ func Read[P ~Row](ctx context.Context, detail Detail, selections ...Selection) (
 
 // List returns a page of the rows of a source that match a filter, and the next page's After.
 func List[P ~Row](ctx context.Context, s *store.Store, source Source, f Filter, page Page) (rows []P, next string, err error) {
+	// All the rows that were found may be gone by the time that they are read.
+	for {
+		if rows, next, err = list[P](ctx, s, source, f, page); err != nil || len(rows) > 0 || next == "" || page.Patience > 0 {
+			return rows, next, err
+		}
+		page.After = next
+	}
+}
+
+func list[P ~Row](ctx context.Context, s *store.Store, source Source, f Filter, page Page) (rows []P, next string, err error) {
 	began := time.Now()
 	limit, err := page.Rows()
 	if err != nil {

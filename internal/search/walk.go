@@ -3,12 +3,9 @@ package search
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"iter"
 	"math"
 	"time"
-
-	"github.com/modulith/modulith/internal/store"
 )
 
 // A window's width, in ids, starts small, because a page is usually full at
@@ -121,7 +118,7 @@ func (sel Selection) few(ctx context.Context) (bool, error) {
 // publication, give or take a moment, so it bisects for the selection's age.
 func (sel Selection) lastID(ctx context.Context) (last int64, err error) {
 	for _, name := range sel.tables {
-		table := Q("{schema}." + name)
+		table := Q(name)
 		query := Q(`SELECT coalesce(max(id), 0) FROM ?`, table)
 		if !sel.before.IsZero() {
 			query = Q(`
@@ -161,7 +158,7 @@ func (sel Selection) seek(order Order, from int64) SQL {
 	}
 	ids := Q(`(NULL::bigint)`)
 	for _, table := range sel.tables {
-		ids = Q(`?, ((SELECT ?(id) FROM {schema}.`+table+` WHERE id ? ?::bigint))`, ids, first, past, from)
+		ids = Q(`?, ((SELECT ?(id) FROM `+table+` WHERE id ? ?::bigint))`, ids, first, past, from)
 	}
 	return Q(`SELECT ?(id) FROM (VALUES ?) t(id)`, first, ids)
 }
@@ -184,22 +181,4 @@ func (sel Selection) Count(ctx context.Context) (total int, err error) {
 // CountAtOnce counts incomplete rows in one snapshot.
 func (sel Selection) CountAtOnce(ctx context.Context) (int, error) {
 	return Value[int](ctx, sel.store, ByAnyMeans, Q(`SELECT count(*) FROM ? WHERE ?`, sel.From(), sel.Where().And(sel.ByListener())))
-}
-
-// Blocks divides the rows that meet a condition by their place on disk, for a
-// table without rising ids. It would miss a row that is updated meanwhile.
-func Blocks(ctx context.Context, s *store.Store, table string, condition SQL) iter.Seq2[Window, error] {
-	return func(yield func(Window, error) bool) {
-		blocks, err := Value[int64](ctx, s, ByIndex, Q(`SELECT pg_relation_size('{schema}.`+table+`') / current_setting('block_size')::int`))
-		if err != nil {
-			yield(Window{}, err)
-		}
-		const width = 500
-		for low := int64(0); low < blocks; low += width {
-			where := Q(`ctid >= ?::tid AND ctid < ?::tid`, fmt.Sprintf("(%d,0)", low), fmt.Sprintf("(%d,0)", low+width))
-			if !yield(Window{Where: where.And(condition)}, nil) {
-				return
-			}
-		}
-	}
 }
