@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/modulith/modulith/internal/search"
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -67,7 +68,7 @@ func (c *console) confirm(ctx context.Context, p *page) error {
 	if err != nil {
 		return err
 	}
-	p.Title, p.Data = strings.ToUpper(action[:1])+action[1:]+" "+plural(ask.Count, "publication")+"?", ask
+	p.Title, p.Data = strings.ToUpper(action[:1])+action[1:]+" "+spell.Count(ask.Count, "publication")+"?", ask
 	return nil
 }
 
@@ -94,7 +95,7 @@ func (c *console) act(r *http.Request, p *page) error {
 	if errors.Is(err, registry.ErrNoReason) {
 		return errors.Join(err, c.open(ctx, p, "confirm"))
 	} else if err != nil {
-		return fmt.Errorf("stopped after %s: %w", plural(n, "publication"), err)
+		return fmt.Errorf("stopped after %s: %w", spell.Count(n, "publication"), err)
 	}
 	// Only a query is taken from the way back, so it can't lead to another site.
 	back, _ := url.ParseQuery(strings.TrimPrefix(p.Query.Get("back"), "?"))
@@ -113,9 +114,9 @@ func outcomeNotice(query url.Values) string {
 	case done == resubmit && n == 0:
 		return "Nothing was resubmitted. " + resubmitLeaves
 	case done == resubmit:
-		return "Resubmitted " + plural(n, "publication") + ". Refresh in a moment to see the outcome."
+		return "Resubmitted " + spell.Count(n, "publication") + ". Refresh in a moment to see the outcome."
 	case done == discard:
-		return "Discarded " + plural(n, "publication") + "."
+		return "Discarded " + spell.Count(n, "publication") + "."
 	}
 	return ""
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/modulith/modulith/internal/search"
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -158,8 +159,8 @@ func parseTemplates() *template.Template {
 		"payload": payloadText,
 		"pairs":   pairs,
 		"age":     age,
-		"plural":  plural,
-		"number":  func(n int) string { return humanize.Comma(int64(n)) },
+		"plural":  spell.Count,
+		"number":  spell.Number,
 		"size":    func(n int) string { return humanize.IBytes(uint64(n)) },
 		"stamp":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"row":     func(p *page, publication registry.Publication) row { return row{publication, p} },

@@ -13,7 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
+
+	"github.com/modulith/modulith/internal/spell"
 )
 
 const (
@@ -29,23 +30,13 @@ func line(limit int, text string) string { return visible(text, limit, "") }
 // lines returns stored text with its line breaks.
 func lines(text string) string { return visible(text, mostText, "\n\t") }
 
-// visible cuts text to limit characters. Those that a browser would drop, replace
-// or obey, such as NUL or a change of direction, become Go's escapes unless they are in keep.
+// visible cuts text to limit characters, and spells out the unprintable ones that are not in keep.
 func visible(text string, limit int, keep string) string {
-	var b strings.Builder
-	for ; text != "" && limit > 0; limit-- {
-		r, size := utf8.DecodeRuneInString(text)
-		if char := text[:size]; utf8.ValidString(char) && strconv.IsGraphic(r) || strings.Contains(keep, char) {
-			b.WriteString(char)
-		} else {
-			b.WriteString(strings.Trim(strconv.Quote(char), `"`))
-		}
-		text = text[size:]
+	short := fmt.Sprintf("%.*s", limit, text)
+	if len(short) < len(text) {
+		short += "…"
 	}
-	if text != "" {
-		b.WriteString("…")
-	}
-	return b.String()
+	return spell.Visible(short, keep)
 }
 
 // keyText spells a key so that it survives a page and a form. One with
@@ -73,7 +64,7 @@ func pairs(stored map[string]string) []pair {
 	var shown []pair
 	for i, name := range slices.Sorted(maps.Keys(stored)) {
 		if i == mostPairs {
-			return append(shown, pair{"…", plural(len(stored)-i, "other")})
+			return append(shown, pair{"…", spell.Count(len(stored)-i, "other")})
 		}
 		shown = append(shown, pair{line(100, name), line(1000, stored[name])})
 	}
@@ -139,8 +130,4 @@ func (p *page) Ago(t time.Time) string {
 		return "in " + age(t.Sub(p.Now))
 	}
 	return age(p.Now.Sub(t)) + " ago"
-}
-
-func plural(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -48,13 +49,13 @@ func (b *bulk) worthReporting(n int, err error) bool {
 func (b *bulk) sentence(n int, err error) string {
 	switch {
 	case b.dryRun && err != nil:
-		return fmt.Sprintf("Counted %s before stopping. Nothing was changed.", counted(n, b.noun))
+		return fmt.Sprintf("Counted %s before stopping. Nothing was changed.", spell.Count(n, b.noun))
 	case b.dryRun:
-		return fmt.Sprintf("Would %s %s. Nothing was changed.", b.verb, counted(n, b.noun))
+		return fmt.Sprintf("Would %s %s. Nothing was changed.", b.verb, spell.Count(n, b.noun))
 	case err != nil: // the batch whose commit got no answer may be done too
-		return fmt.Sprintf("%s at least %s before stopping.", b.done, counted(n, b.noun))
+		return fmt.Sprintf("%s at least %s before stopping.", b.done, spell.Count(n, b.noun))
 	}
-	return fmt.Sprintf("%s %s.", b.done, counted(n, b.noun))
+	return fmt.Sprintf("%s %s.", b.done, spell.Count(n, b.noun))
 }
 
 // watch shows the progress of work that takes a while: in place on a terminal, and elsewhere now and then.
@@ -72,7 +73,7 @@ func (b *bulk) watch(work func(...registry.Option) (int, error)) (int, error) {
 	due := time.Now().Add(500 * time.Millisecond)
 	options := []registry.Option{registry.Progress(func(done int) {
 		if now := time.Now(); now.After(due) {
-			fmt.Fprintf(b.stderr, format, number(done))
+			fmt.Fprintf(b.stderr, format, spell.Number(done))
 			due, shown = now.Add(every), true
 		}
 	})}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -41,7 +42,7 @@ func listing[T any](c *cli, command *cobra.Command, t table[T], list lister[T]) 
 			}
 			if *limit > 0 && len(rows) > *limit-printed {
 				t.print(&c.output, rows[:*limit-printed])
-				c.note("There are more than these %s. Narrow the filter, or pass --limit 0 for all.", number(*limit))
+				c.note("There are more than these %s. Narrow the filter, or pass --limit 0 for all.", spell.Number(*limit))
 				return *limit, nil
 			}
 			t.print(&c.output, rows)
@@ -62,7 +63,7 @@ func (c *cli) list() *cobra.Command {
 		func() lister[registry.Publication] { return c.registry.List },
 		[]string{"STATE", "ATTEMPTS", "LAST ERROR"},
 		func(p registry.Publication) []string {
-			return []string{string(p.State), number(p.Attempts), clip(p.LastError, textWidth)}
+			return []string{string(p.State), spell.Number(p.Attempts), clip(p.LastError, textWidth)}
 		})
 	list.Example = "  modulith list --listener mail.send --state dead\n  modulith list completed --key 42 --newest-first"
 	list.AddCommand(
@@ -131,7 +132,7 @@ func (c *cli) blocked() *cobra.Command {
 		header: []string{"ID", "LISTENER", "KEY", "WAITING", "STATE", "PUBLISHED", "ERROR"},
 		cells: func(k registry.BlockedKey) []string {
 			p := k.Head
-			return []string{id(p.ID), p.Listener, clip(p.Key, keyWidth), number(k.Waiting), string(p.State), moment(p.PublishedAt), clip(p.LastError, textWidth)}
+			return []string{id(p.ID), p.Listener, clip(p.Key, keyWidth), spell.Number(k.Waiting), string(p.State), moment(p.PublishedAt), clip(p.LastError, textWidth)}
 		},
 		object: func(k registry.BlockedKey) any {
 			return struct {

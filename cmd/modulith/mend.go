@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/modulith/modulith/internal/search"
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -27,7 +28,7 @@ running, and those whose handler asked to wait.`,
 		if filter.IDs == nil && filter.States == nil {
 			filter.States = []registry.State{registry.Dead}
 			if dead, _ := c.registry.Count(ctx, filter); dead > 0 { // the work is done, so a failure here costs only the hint
-				c.hint("Left alone: %s. Add --state dead to resubmit them.", counted(dead, "dead publication"))
+				c.hint("Left alone: %s. Add --state dead to resubmit them.", spell.Count(dead, "dead publication"))
 			}
 		} else if n < len(filter.IDs) {
 			c.hint("Not every id matched a publication that waits for resubmission; modulith show ID tells its state.")

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
 // output prints results to stdout, and everything else to stderr.
@@ -114,13 +112,4 @@ func age(d time.Duration) string {
 		return fmt.Sprintf("%dh%dm", d/time.Hour, d%time.Hour/time.Minute)
 	}
 	return d.Truncate(time.Second).String()
-}
-
-func number(n int) string { return humanize.Comma(int64(n)) }
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
 }

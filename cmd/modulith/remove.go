@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -58,7 +59,7 @@ func (c *cli) reportErasure(e registry.Erasure, t tally, sentence string) {
 	var places []string
 	for place, n := range rows {
 		if n > 0 {
-			places = append(places, place+" "+number(n))
+			places = append(places, place+" "+spell.Number(n))
 		}
 	}
 	if slices.Sort(places); places != nil {
@@ -70,7 +71,7 @@ func (c *cli) reportErasure(e registry.Erasure, t tally, sentence string) {
 		Unsearched int            `json:"unsearched"`
 	}{t, rows, e.Unsearched}, "%s", sentence)
 	if e.Unsearched > 0 {
-		c.note("Not searched: %s whose payload is not JSON. Erase by --key as well.", counted(e.Unsearched, "row"))
+		c.note("Not searched: %s whose payload is not JSON. Erase by --key as well.", spell.Count(e.Unsearched, "row"))
 	}
 }
 
@@ -102,7 +103,7 @@ publication. An instance that starts with the listener subscribes it again.`,
 				DryRun     bool     `json:"dryRun"`
 			}{r.Listener, append([]string{}, r.Events...), r.Incomplete, dryRun}, "%s %s from %s.", verb, r.Listener, from)
 			if r.Incomplete > 0 {
-				c.hint("It is still owed %s. Run a build that has it, or discard them.", counted(r.Incomplete, "publication"))
+				c.hint("It is still owed %s. Run a build that has it, or discard them.", spell.Count(r.Incomplete, "publication"))
 			}
 			return nil
 		}),

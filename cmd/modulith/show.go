@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -42,7 +43,7 @@ func outcomesTable() table[registry.Publication] {
 	return table[registry.Publication]{
 		header: []string{"ID", "LISTENER", "STATE", "ATTEMPTS", "LAST ERROR"},
 		cells: func(p registry.Publication) []string {
-			return []string{id(p.ID), p.Listener, string(p.State), number(p.Attempts), clip(p.LastError, textWidth)}
+			return []string{id(p.ID), p.Listener, string(p.State), spell.Number(p.Attempts), clip(p.LastError, textWidth)}
 		},
 		object: publicationObject,
 	}
@@ -61,7 +62,7 @@ func (c *cli) describe(p registry.Publication) {
 		{"Event id", p.EventID.String()},
 		{"Key", p.Key},
 		{"Published", moment(p.PublishedAt)},
-		{"Failed attempts", number(p.Attempts)},
+		{"Failed attempts", spell.Number(p.Attempts)},
 		{"First failed", moment(p.FirstFailedAt)},
 		{"Last failed", moment(p.LastFailedAt)},
 		{"Due", moment(p.DueAt)},
@@ -108,7 +109,7 @@ func (o *output) payload(payload []byte) {
 	if !utf8.Valid(payload) {
 		text = hex.Dump(payload)
 	}
-	o.section("Payload, "+counted(len(payload), "byte"), text)
+	o.section("Payload, "+spell.Count(len(payload), "byte"), text)
 }
 
 func pairs(m map[string]string) string {

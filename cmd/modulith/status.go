@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -67,7 +68,7 @@ func statusTable() table[registry.ListenerStats] {
 			if s.Instances > 0 {
 				lastRun = "now"
 			}
-			return []string{s.Listener, number(s.Pending), number(s.Failed), number(s.Dead), oldest, number(s.Instances), lastRun, remarks(s)}
+			return []string{s.Listener, spell.Number(s.Pending), spell.Number(s.Failed), spell.Number(s.Dead), oldest, spell.Number(s.Instances), lastRun, remarks(s)}
 		},
 		object: func(s registry.ListenerStats) any {
 			return struct {
@@ -94,7 +95,7 @@ func remarks(s registry.ListenerStats) string {
 		all = append(all, "nobody runs it")
 	}
 	if s.Unknown > 0 {
-		all = append(all, number(s.Unknown)+" for another build")
+		all = append(all, spell.Number(s.Unknown)+" for another build")
 	}
 	return strings.Join(all, "; ")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/modulith/modulith/boundaries"
 	"github.com/modulith/modulith/console"
+	"github.com/modulith/modulith/internal/spell"
 	"github.com/modulith/modulith/registry"
 )
 
@@ -76,14 +77,14 @@ func (c *cli) verify() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			size := counted(len(report.Modules), "module") + " of " + counted(report.Packages, "package")
+			size := spell.Count(len(report.Modules), "module") + " of " + spell.Count(report.Packages, "package")
 			if c.json || len(report.Violations) == 0 {
 				c.result(report, "No violations in %s.", size)
 			} else {
 				c.print(escapeLines(report.Err().Error()) + "\n")
 			}
 			if n := len(report.Violations); n > 0 {
-				return failedCheck{fmt.Errorf("%s in %s", counted(n, "violation"), size)}
+				return failedCheck{fmt.Errorf("%s in %s", spell.Count(n, "violation"), size)}
 			}
 			return nil
 		},
