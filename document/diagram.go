@@ -8,10 +8,12 @@ import (
 
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/internal/catalog"
+	"github.com/modulith/modulith/internal/wiring"
 )
 
-// Diagram returns a Mermaid flowchart of the modules, with their events,
-// listeners and schedules, and of the topics. A dotted arrow has a condition.
+// Diagram returns a Mermaid flowchart of the modules, events, schedules and
+// topics. A line joins an event to the module that declares it. An arrow takes it
+// to a topic, or to a module under a listener's name, and is dotted if it has a condition.
 //
 // Like every function here, it returns a [modulith.WiringError] for wiring that could not start.
 func Diagram(bus *modulith.Bus) (string, error) {
@@ -22,60 +24,56 @@ func Diagram(bus *modulith.Bus) (string, error) {
 	return m.diagram(""), nil
 }
 
-// diagram draws the arrows that begin or end in one module, or with "" all of them.
+// diagram draws what begins or ends in one module, or with "" everything. Modules are nodes,
+// not boxes around their parts: Mermaid tangles the arrows of boxes that listen to each other.
 func (m *model) diagram(focus string) string {
-	var arrows []string
-	linked := map[string]bool{}
-	link := func(from, to string, conditional bool, modules ...string) {
-		if focus == "" || slices.Contains(modules, focus) {
-			arrow := " --> "
-			if conditional {
-				arrow = " -.-> "
-			}
-			linked[from], linked[to] = true, true
-			arrows = append(arrows, "  "+from+arrow+to+"\n")
+	inFocus := func(modules ...string) bool { return focus == "" || slices.Contains(modules, focus) }
+	var lines []string
+	drawn := map[string]bool{}
+	draw := func(kind, name, shape, text string) string {
+		id := node(kind, name)
+		if !drawn[id] {
+			drawn[id], lines = true, append(lines, id+fmt.Sprintf(shape, label(text)))
 		}
+		return id
 	}
-	for _, s := range m.Schedules {
-		link(node("s", s.ID()), node("e", s.Event.Name), false, s.Module, s.Event.Module)
+	module := func(name string) string { return draw("m", name, "[%s]:::module", name) }
+	join := func(parts ...string) { lines = append(lines, strings.Join(parts, " ")) }
+	event := func(e *catalog.Event) string { return draw("e", e.Name, "([%s])", shortName(e)) }
+
+	for _, s := range m.Schedules { // first, because Mermaid starts its layout from the first node
+		if inFocus(s.Module, s.Event.Module) {
+			join(draw("s", s.ID(), "{{%s}}", s.ID()), "-->", event(s.Event))
+		}
 	}
 	for _, e := range m.Catalog.All() {
-		for _, l := range taking(e, m.listeners) {
-			link(node("e", e.Name), node("l", l.ID()), l.Conditions != nil, e.Module, l.Module)
+		listeners := where(taking(e, m.listeners), func(l *wiring.Listener) bool { return inFocus(e.Module, l.Module) })
+		if inFocus(e.Module) || len(listeners) > 0 {
+			join(module(e.Module), "---", event(e))
+		}
+		for _, l := range listeners {
+			join(event(e), arrow(l)+"|"+label(l.Name)+"|", module(l.Module))
 		}
 		for _, t := range taking(e, m.topics) {
-			link(node("e", e.Name), node("t", t.Name), t.Conditions != nil, e.Module)
-		}
-	}
-
-	chart := []string{"flowchart LR\n"}
-	for _, module := range m.Modules {
-		whole := focus == "" || focus == module
-		var nodes []string
-		draw := func(id, shape, text string) {
-			if whole || linked[id] {
-				nodes = append(nodes, "    "+id+fmt.Sprintf(shape, label(text))+"\n")
+			if inFocus(e.Module) {
+				join(event(e), arrow(t), draw("t", t.Name, "[(%s)]", t.Name))
 			}
 		}
-		for _, l := range m.listenersOf(module) {
-			draw(node("l", l.ID()), "[%s]", l.Name)
-		}
-		for _, s := range m.schedulesOf(module) {
-			draw(node("s", s.ID()), "{{%s}}", s.Name)
-		}
-		for _, e := range m.eventsOf(module) {
-			draw(node("e", e.Name), "([%s])", shortName(e))
-		}
-		if whole || nodes != nil {
-			chart = append(chart, "  subgraph "+node("m", module)+"["+label(module)+"]\n", strings.Join(nodes, ""), "  end\n")
+	}
+	for _, name := range m.Modules {
+		if inFocus(name) {
+			module(name) // even if nothing leads to it
 		}
 	}
-	for _, t := range m.topics {
-		if id := node("t", t.Name); linked[id] {
-			chart = append(chart, "  "+id+"[("+label(t.Name)+")]\n")
-		}
+	join("classDef module stroke-width:3px,font-weight:bold")
+	return "flowchart TB\n  " + strings.Join(lines, "\n  ") + "\n"
+}
+
+func arrow(l *wiring.Listener) string {
+	if l.Conditions != nil {
+		return "-.->"
 	}
-	return strings.Join(append(chart, arrows...), "")
+	return "-->"
 }
 
 func shortName(e *catalog.Event) string { return strings.TrimPrefix(e.Name, e.Module+".") }
@@ -89,5 +87,9 @@ func node(kind, name string) string {
 	return kind + "_" + strings.ReplaceAll(name, ".", "__")
 }
 
-// label quotes a name. Of a name's characters, Mermaid takes only the underscore for markup.
-func label(name string) string { return `"` + strings.ReplaceAll(name, "_", "#95;") + `"` }
+var emphasis = regexp.MustCompile(`\b_+|_+\b`)
+
+// label quotes a name. Of a name's characters, Mermaid takes for markup only underscores at the edge of a word.
+func label(name string) string {
+	return `"` + emphasis.ReplaceAllStringFunc(name, func(s string) string { return strings.Repeat("#95;", len(s)) }) + `"`
+}

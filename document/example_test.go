@@ -23,13 +23,12 @@ func ExampleDiagram() {
 
 	fmt.Println(document.Diagram(bus))
 	// Output:
-	// flowchart LR
-	//   subgraph m_mail["mail"]
-	//     l_mail__confirm["confirm"]
-	//   end
-	//   subgraph m_orders["orders"]
-	//     e_orders__OrderPlaced(["OrderPlaced"])
-	//   end
-	//   e_orders__OrderPlaced --> l_mail__confirm
+	// flowchart TB
+	//   m_orders["orders"]:::module
+	//   e_orders__OrderPlaced(["OrderPlaced"])
+	//   m_orders --- e_orders__OrderPlaced
+	//   m_mail["mail"]:::module
+	//   e_orders__OrderPlaced -->|"confirm"| m_mail
+	//   classDef module stroke-width:3px,font-weight:bold
 	//  <nil>
 }

@@ -83,8 +83,10 @@ func TestSimilarNamesGetNodesOfTheirOwn(t *testing.T) {
 	bus := newBus(nil)
 	bus.Module("a-b").Declare(modules.Event[OrderPlaced]("Größe"))
 	bus.Module("a_b").Declare(modules.Event[DayEnded]("Größe"))
+	bus.Module("_a_b_")
 	diagram, err := document.Diagram(bus)
 	require.NoError(t, err)
+	require.Contains(t, diagram, `["#95;a_b#95;"]`)
 	require.Contains(t, diagram, `e_a_2d_b__Gr_c3b6__c39f_e(["Größe"])`)
 	require.Contains(t, diagram, `e_a_5f_b__Gr_c3b6__c39f_e(["Größe"])`)
 }

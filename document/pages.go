@@ -32,7 +32,7 @@ func (p *page) table(heading string, columns []string, rows [][]string) {
 
 func (m *model) overview() string {
 	p := newPage("Modules", m.diagram(""))
-	p.WriteString("\nEvents are rounded, listeners square, schedules six-sided and topics cylinders. A dotted arrow has a condition.\n")
+	p.WriteString("\nModules are square, events rounded, schedules six-sided and topics cylinders. An arrow bears its listener's name, and is dotted if it has a condition.\n")
 	p.table("Pages", []string{"Module", "Events", "Listens to"}, each(m.Modules, func(module string) []string {
 		var sources []string
 		for _, l := range m.listenersOf(module) {
