@@ -193,3 +193,12 @@ CREATE TABLE {schema}.throughput (
   failed    bigint NOT NULL,
   PRIMARY KEY (minute, instance, listener)
 );
+
+-- The default compression takes several times as long as the rest of a large event's journey.
+DO $$ BEGIN
+  ALTER TABLE {schema}.publication ALTER payload SET COMPRESSION lz4;
+  ALTER TABLE {schema}.archive ALTER payload SET COMPRESSION lz4;
+  ALTER TABLE {schema}.discarded ALTER payload SET COMPRESSION lz4;
+  ALTER TABLE {schema}.delayed ALTER payload SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN -- the server was built without it
+END $$;
