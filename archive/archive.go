@@ -31,7 +31,11 @@ func (a *Archive) Count(ctx context.Context, filter registry.Filter) (int, error
 	if err != nil {
 		return 0, err
 	}
-	return sel.Count(ctx)
+	job := search.NewJob(nil)
+	if err := sel.Count(ctx, job); err != nil {
+		return 0, err
+	}
+	return job.Done, nil
 }
 
 // List returns a page of the completed publications that match, oldest first.

@@ -32,19 +32,7 @@ func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys 
 	if err != nil {
 		return nil, "", err
 	}
-	type head struct {
-		position
-		id int64
-	}
-	// The planner may walk the held keys in order or, for a filter that few of them meet, read the table once.
-	heads, err := search.Query(ctx, r.store, search.ByAnyMeans, func(h *head) []any { return []any{&h.number, &h.bytes, &h.id} }, search.Q(`
-		SELECT listener, key, id FROM {schema}.publication p
-		WHERE hold <> 'handover' AND key IS NOT NULL AND (listener, key) > (?::bigint, ?::bytea) AND ? AND ?
-			AND listener <> ALL (ARRAY(SELECT id FROM {schema}.listener WHERE unordered))
-			AND NOT EXISTS (
-				SELECT FROM {schema}.publication h
-				WHERE h.listener = p.listener AND h.key = p.key AND h.hold <> 'handover' AND (h.key, h.id) < (p.key, p.id) OFFSET 0)
-		ORDER BY listener, key LIMIT ?`, after.number, []byte(after.bytes), sel.ByListener(), sel.Where().Opaque(), limit+1))
+	heads, err := r.heads(ctx, sel, after, limit+1)
 	if err != nil || len(heads) == 0 {
 		return nil, "", err
 	}
@@ -66,6 +54,42 @@ func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys 
 		}
 	}
 	return keys, next, err
+}
+
+// head is the publication that holds a key, at its listener and key.
+type head struct {
+	position
+	id int64
+}
+
+// heads returns the first heads of a selection that follow a position. If few held rows match, it
+// sorts them. Otherwise it walks the held keys in order, and soon has enough. The planner can't
+// tell which is so, and either way is seconds too slow for the other case.
+func (r *Registry) heads(ctx context.Context, sel search.Selection, after position, limit int) (heads []head, err error) {
+	const few = 5_000
+	held := search.Q(`hold <> 'handover' AND key IS NOT NULL AND (listener, key) > (?::bigint, ?::bytea) AND ? AND ?`,
+		after.number, []byte(after.bytes), sel.ByListener(), sel.Where().Opaque()).
+		And(search.Q(`listener <> ALL (ARRAY(SELECT id FROM {schema}.listener WHERE unordered))`))
+	ids, err := search.Query(ctx, r.store, search.ByAnyMeans, search.Column[int64], search.Q(`SELECT id FROM {schema}.publication WHERE ? LIMIT ?`, held, few))
+	if err != nil {
+		return nil, err
+	}
+	maySort := "off"
+	if len(ids) < few {
+		held, maySort = search.Q(`id = ANY (?) AND ?`, search.IDs(ids), held.Opaque()), "on"
+	}
+	err = search.InTx(ctx, r.store, search.ByIndex, func(tx search.Tx) error {
+		if err := tx.Exec(ctx, search.Q(`SELECT set_config('enable_sort', ?, true)`, maySort)); err != nil {
+			return err
+		}
+		heads, err = search.Rows(ctx, tx, func(h *head) []any { return []any{&h.number, &h.bytes, &h.id} }, search.Q(`
+			SELECT listener, key, id FROM {schema}.publication p WHERE ? AND NOT EXISTS (
+				SELECT FROM {schema}.publication h
+				WHERE h.listener = p.listener AND h.key = p.key AND h.hold <> 'handover' AND (h.key, h.id) < (p.key, p.id) OFFSET 0)
+			ORDER BY listener, key LIMIT ?`, held, limit))
+		return err
+	})
+	return heads, err
 }
 
 // waitingBehind counts the later rows of each head's key. Incomplete rows have

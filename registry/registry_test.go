@@ -296,3 +296,26 @@ func TestAListGoesOnWhenAllOfAPageCompletesBeforeItIsRead(t *testing.T) {
 	require.Len(t, rows, 1)
 	require.Equal(t, second, rows[0].ID)
 }
+
+func TestBlockedPagesThroughManyKeysAndFindsTheRareDeadOne(t *testing.T) {
+	onBothDrivers(t, func(t *testing.T, s *tables.Tables, r *registry.Registry) {
+		// Each key has two held rows. They are too many to sort at first, and few enough by the last page.
+		s.Exec(`INSERT INTO {schema}.publication (event_id, listener, version, shard, event, key, payload, state, hold)
+			SELECT gen_random_uuid(), 1, 1, 0, 'e', int4send(n % 3000), '', CASE WHEN n IN (7, 3008) THEN 'dead' ELSE 'failed' END, 'error'
+			FROM generate_series(1, 6000) n`)
+		all := func(filter registry.Filter) (heads []int64) {
+			for page, more := (registry.Page{Limit: 1000}), true; more; more = page.After != "" {
+				keys, next, err := r.Blocked(t.Context(), filter, page)
+				require.NoError(t, err)
+				for _, k := range keys {
+					require.Equal(t, 1, k.Waiting)
+					heads = append(heads, k.Head.ID)
+				}
+				page.After = next
+			}
+			return heads
+		}
+		require.Equal(t, s.Ints(`SELECT min(id) FROM {schema}.publication GROUP BY key ORDER BY key`), all(registry.Filter{}))
+		require.Equal(t, []int64{7}, all(registry.Filter{States: []registry.State{registry.Dead}}))
+	})
+}

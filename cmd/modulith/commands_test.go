@@ -197,3 +197,11 @@ func TestLongWorkShowsItsProgressAndCtrlCReportsWhatWasDone(t *testing.T) {
 	assert.Equal(t, "Discarded at least 99 publications before stopping.\n", stdout.String())
 	assert.Len(t, s.Owed(), 1)
 }
+
+func TestDiscardingWhatHasCompletedMeanwhileSaysSo(t *testing.T) {
+	o, s := seeded(t)
+	done, stuck := s.One("a", ""), s.One("b", dead)
+	s.Complete("archive", done)
+	require.Contains(t, o.run("discard", id(done), "--reason", "late").stderr, "Not every id matched")
+	require.Equal(t, outcome{0, "Discarded 1 publication.\n", ""}, o.run("discard", id(stuck), "--reason", "gone"))
+}

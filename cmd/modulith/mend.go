@@ -53,6 +53,8 @@ go on. "modulith list discarded" shows them afterwards, with the reason.`,
 		})
 		if errors.Is(err, registry.ErrNoReason) {
 			err = usageError{errors.New("a discard is recorded with its reason; add --reason")}
+		} else if err == nil && n < len(filter.IDs) {
+			c.hint("Not every id matched an incomplete publication; modulith show ID tells its state.")
 		}
 		return n, err
 	})

@@ -104,9 +104,12 @@ func DeleteFrom(table, column string) Change {
 
 // Apply runs a change in batches, and adds the rows that it changed to the job.
 func (sel Selection) Apply(ctx context.Context, job *Job, change Change) error {
+	if job.DryRun {
+		return sel.Count(ctx, job)
+	}
 	return sel.Batches(ctx, change.Order, func(ids []int64) error {
-		if job.DryRun || len(ids) == 0 {
-			job.Add(len(ids))
+		if len(ids) == 0 {
+			job.Add(0)
 			return nil
 		}
 		return sel.applyTo(ctx, job, change, ids)

@@ -163,19 +163,19 @@ func (sel Selection) seek(order Order, from int64) SQL {
 	return Q(`SELECT ?(id) FROM (VALUES ?) t(id)`, first, ids)
 }
 
-// Count adds up the selection window by window, so its rows must not be on the move.
-func (sel Selection) Count(ctx context.Context) (total int, err error) {
+// Count adds the selection's rows to the job, window by window, so they must not be on the move.
+func (sel Selection) Count(ctx context.Context, job *Job) error {
 	for w, err := range sel.Windows(ctx, OldestFirst, 0) {
 		if err != nil {
-			return 0, err
+			return err
 		}
 		n, err := Value[int](ctx, sel.store, ByIndex, Q(`SELECT count(*) FROM ? WHERE ?`, sel.From(), w.Where))
 		if err != nil {
-			return 0, err
+			return err
 		}
-		total += n
+		job.Add(n)
 	}
-	return total, nil
+	return nil
 }
 
 // CountAtOnce counts incomplete rows in one snapshot.
