@@ -49,7 +49,7 @@ func TestCheckNamesWhatIsOutOfDateAndUpdatesOnRequest(t *testing.T) {
 	require.NoError(t, os.WriteFile(notes, []byte("Mine."), 0o600))
 
 	stale := check(dir, after)
-	require.Regexp(t, `README.md:\d+ has ".*legacy.*", and should have ".*orders.*"`, stale)
+	require.Regexp(t, `README.md:\d+ has ".*legacy.*", and should have ".*search.*"`, stale)
 	require.Contains(t, stale, "legacy.md describes something that is gone")
 	require.Contains(t, stale, "search.md is missing")
 	require.Equal(t, stale, check(dir, after), "checking changes nothing")
