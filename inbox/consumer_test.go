@@ -50,6 +50,15 @@ func TestOnlyThePropagatorsHeadersBecomeMetadata(t *testing.T) {
 	}
 }
 
+func TestAKeyOfAnyBytesIsKept(t *testing.T) {
+	onBothDrivers(t, func(t *testing.T, db *bun.DB) {
+		const key = "\x00k\xff\\\""
+		s, c := consuming(t, db)
+		require.NoError(t, c.Handle(record(invoice(1), "id", "1", "partition_key", key)))
+		assert.Equal(t, key, s.settled(1)[0].Key)
+	})
+}
+
 func TestAKeyThatCannotBeStoredStillOrders(t *testing.T) {
 	s, c := consuming(t, pgtest.DB(t))
 	key := strings.Repeat("\x00\xff", 5000)

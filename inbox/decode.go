@@ -3,7 +3,6 @@ package inbox
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"reflect"
@@ -104,9 +103,7 @@ func (c *Consumer) entry(msg *message.Message, h headers, t target) (*store.Entr
 	if err != nil {
 		return nil, err
 	}
-	if key = cmp.Or(key, msg.Metadata[externalize.MetadataKey]); len(key) > catalog.MaxKey {
-		key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
-	}
+	key = catalog.FitKey(cmp.Or(key, msg.Metadata[externalize.MetadataKey]))
 	carried := propagation.MapCarrier{}
 	c.app.Propagator.Inject(c.app.Propagator.Extract(context.Background(), propagation.MapCarrier(unfold(msg.Metadata))), carried)
 	delete(carried, store.OptionalFields)
