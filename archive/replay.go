@@ -22,6 +22,9 @@ import (
 // empty. Only events that the target is subscribed to are replayed, so a new
 // listener must have started once; if there can be none, the error is
 // [registry.ErrNotSubscribed]. Events that it is still owed are left out.
+//
+// An event's place in the order is that of its oldest matching row. So if only the
+// row of an earlier replay is left of it, it comes where that replay put it.
 func (a *Archive) Replay(ctx context.Context, listener string, filter registry.Filter, options ...registry.Option) (int, error) {
 	target, err := search.FindListener(ctx, a.store, listener)
 	if err != nil {
