@@ -66,9 +66,10 @@ func TestNothingOfOneTestReachesTheNext(t *testing.T) {
 		app.Publish(Step{"k", 0}, Step{"k", 1})
 		app.WaitAllowingFailures()
 		require.NoError(t, app.DB.QueryRow(`SELECT current_schema()`).Scan(&schema))
-		_, err := app.DB.Exec(`CREATE TABLE note (n int); CREATE TEMP TABLE note (n int); SELECT pg_advisory_lock(hashtext(current_schema()))`)
-		require.NoError(t, err)
+		var err error
 		leftOpen, err = app.DB.Begin()
+		require.NoError(t, err)
+		_, err = app.DB.Exec(`CREATE TABLE left_by_a_test (n int); CREATE TEMP TABLE left_by_a_test (n int); SELECT pg_advisory_lock(hashtext(current_schema()))`)
 		require.NoError(t, err)
 		require.NoError(t, app.Bus.Module("m").Publish(t.Context(), leftOpen, Step{"late", 0}))
 	}))
@@ -78,7 +79,7 @@ func TestNothingOfOneTestReachesTheNext(t *testing.T) {
 	var sameSchema bool
 	var traces int
 	require.NoError(t, app.DB.QueryRow(`SELECT current_schema() = ?,
-		(SELECT count(*) FROM pg_class WHERE relname = 'note') +
+		(SELECT count(*) FROM pg_class WHERE relname = 'left_by_a_test') +
 		(SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = hashtext(current_schema())::oid)`, schema).Scan(&sameSchema, &traces))
 	require.True(t, sameSchema)
 	require.Zero(t, traces)
