@@ -31,10 +31,11 @@ const beginSQL = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle
 // Consumer takes one topic into a module. It is safe for concurrent use, and
 // any number of instances may run it.
 type Consumer struct {
-	app     *wiring.App
-	topic   string
-	ledger  *Ledger
-	targets map[string]target // by event name; set before the ledger has started
+	settings settings
+	app      *wiring.App
+	topic    string
+	ledger   *Ledger
+	targets  map[string]target // by event name; set before the ledger has started
 
 	connections         *semaphore.Weighted
 	failures            atomic.Int64 // in a row
@@ -49,10 +50,10 @@ func New(m *modules.Module, topic string, options ...Option) *Consumer {
 		option(&s)
 	}
 	c := &Consumer{
-		app: wiring.Open(*m).App, topic: strings.TrimSpace(topic), connections: semaphore.NewWeighted(connections),
+		settings: s, app: wiring.Open(*m).App, topic: strings.TrimSpace(topic), connections: semaphore.NewWeighted(connections),
 		outages: rate.Sometimes{Interval: 10 * time.Second}, rejections: rate.Sometimes{Interval: 10 * time.Second},
 	}
-	c.ledger = newLedger(m, topic, s.retention, func(ctx context.Context) ([]error, error) { return c.resolve(ctx, s) })
+	c.ledger = newLedger(m, topic, s.retention, c)
 	return c
 }
 

@@ -26,15 +26,14 @@ type target struct {
 }
 
 // resolve finds the consumer's events among the declared ones.
-func (c *Consumer) resolve(ctx context.Context, s settings) (problems []error, err error) {
-	plan, _ := c.app.Check() // Start has reported its mistakes
-	c.targets = map[string]target{}
+func (c *Consumer) resolve(plan *wiring.Plan) (targets map[string]target, problems []error) {
+	s, targets := c.settings, map[string]target{}
 	add := func(t target, names []string) {
 		for _, name := range names {
-			if _, taken := c.targets[name]; taken {
+			if _, taken := targets[name]; taken {
 				problems = append(problems, fmt.Errorf("the event name %q is given twice; keep it in one Event or Ignore", name))
 			}
-			c.targets[name] = t
+			targets[name] = t
 		}
 	}
 	add(target{}, s.ignored)
@@ -45,24 +44,36 @@ func (c *Consumer) resolve(ctx context.Context, s settings) (problems []error, e
 			continue
 		}
 		t := target{event: matches[0]}
-		forwarder, err := c.app.Store.Subscriber(ctx, c.app.Store.DB.DB, wiring.ExternalModule+"."+c.topic, t.event.Name)
-		if err != nil {
-			return nil, err
-		} else if forwarder != 0 {
-			t.skip = []int{forwarder}
-		}
 		if a.names == nil {
 			a.names = append([]string{t.event.Name}, t.event.Formerly...)
 		}
 		add(t, a.names)
-		if _, taken := c.targets[""]; !taken && len(s.accepted) == 1 {
-			c.targets[""] = t
+		if _, taken := targets[""]; !taken && len(s.accepted) == 1 {
+			targets[""] = t
 		}
 	}
 	if len(s.accepted) == 0 {
 		problems = append(problems, errors.New("it takes no event; pass inbox.Event[T]() for each that the topic carries"))
 	}
-	return problems, nil
+	return targets, problems
+}
+
+// prepare sets the targets, once the subscriptions are stored.
+func (c *Consumer) prepare(ctx context.Context) error {
+	plan, _ := c.app.Check() // Start has reported its mistakes
+	c.targets, _ = c.resolve(plan)
+	for name, t := range c.targets {
+		if t.event == nil {
+			continue
+		}
+		forwarder, err := c.app.Store.Subscriber(ctx, c.app.Store.DB.DB, wiring.ExternalModule+"."+c.topic, t.event.Name)
+		if err != nil {
+			return err
+		} else if forwarder != 0 {
+			c.targets[name] = target{t.event, []int{forwarder}}
+		}
+	}
+	return nil
 }
 
 // An arrival is a record, read. It has an entry to publish, a reason to be rejected, or neither.

@@ -52,8 +52,8 @@ func NewLedger(m *modules.Module, name string, retention time.Duration) *Ledger 
 	return newLedger(m, name, retention, nil)
 }
 
-// newLedger has the bus's Start call prepare, if there is one, for further mistakes.
-func newLedger(m *modules.Module, name string, retention time.Duration, prepare func(context.Context) ([]error, error)) *Ledger {
+// newLedger has the bus's Start check and prepare the ledger, and its consumer if it has one.
+func newLedger(m *modules.Module, name string, retention time.Duration, c *Consumer) *Ledger {
 	app, name := wiring.Open(*m).App, strings.TrimSpace(name)
 	if retention == 0 {
 		retention = forever
@@ -62,24 +62,32 @@ func newLedger(m *modules.Module, name string, retention time.Duration, prepare 
 		}
 	}
 	l := &Ledger{app: app, consumer: m.Name() + "." + name, retention: retention, claimSQL: app.Store.SQL(claimSQL), started: make(chan struct{})}
-	start := func(ctx context.Context) (err error) {
+	task := fmt.Sprintf("inbox %q", l.consumer)
+	check := func(plan *wiring.Plan) (problems []error) {
+		found := l.check(name)
+		if c != nil {
+			_, more := c.resolve(plan)
+			found = append(more, found...)
+		}
+		for _, problem := range found {
+			problems = append(problems, fmt.Errorf("%s: %w", task, problem))
+		}
+		return problems
+	}
+	start := func(ctx context.Context) error {
 		if l.isStarted() { // by an earlier Start, which failed further on
 			return nil
 		}
-		var problems []error
-		if prepare != nil {
-			if problems, err = prepare(ctx); err != nil {
+		if c != nil {
+			if err := c.prepare(ctx); err != nil {
 				return err
 			}
-		}
-		if problems = append(problems, l.check(name)...); problems != nil {
-			return &wiring.Error{Problems: problems}
 		}
 		close(l.started)
 		return nil
 	}
-	task := fmt.Sprintf("inbox %q", l.consumer)
 	app.AddTasks(wiring.Tasks{
+		Checks:      []func(*wiring.Plan) []error{check},
 		AtStart:     []wiring.Task{{Name: task, Run: start}},
 		EveryMinute: []wiring.Task{{Name: "retention of " + task, Run: l.expire}},
 	})

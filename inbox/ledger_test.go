@@ -116,10 +116,11 @@ func TestMistakesFailStartTogether(t *testing.T) {
 	type undeclared struct{}
 	s := newShop(t, pgtest.DB(t), modulith.Config{})
 	inbox.New(s.module, "two words", inbox.Event[Invoice]("a"), inbox.Ignore("a"), inbox.Event[undeclared](), inbox.Retention(72*time.Hour))
+	s.Module("bad name")
 	err := s.Start(t.Context())
 	var wrong *modulith.WiringError
 	require.ErrorAs(t, err, &wrong)
-	for _, text := range []string{`inbox "shipping.two words"`, "is not usable", `"a" is given twice`, "undeclared is not a declared event", "GiveUpAfter"} {
+	for _, text := range []string{`inbox "shipping.two words"`, "is not usable", `"a" is given twice`, "undeclared is not a declared event", "GiveUpAfter", `module "bad name"`} {
 		assert.ErrorContains(t, err, text)
 	}
 }

@@ -91,6 +91,9 @@ func (a *App) Check() (*Plan, []error) {
 			problems = append(problems, fmt.Errorf("listener %q: %w", l.ID(), problem))
 		}
 	}
+	for _, check := range a.tasks.Checks {
+		problems = append(problems, check(plan)...)
+	}
 	return plan, problems
 }
 

@@ -24,6 +24,8 @@ type Task struct {
 
 // Tasks are the tasks of one kind.
 type Tasks struct {
+	// Checks find wiring mistakes, which Start reports with all the others.
+	Checks []func(*Plan) []error
 	// AtStart run in Start, once the app can publish and before any listener runs. An error fails Start.
 	AtStart []Task
 	// EveryMinute are cron jobs, run by every instance that is not PublishOnly.
@@ -34,6 +36,7 @@ type Tasks struct {
 func (a *App) AddTasks(tasks Tasks) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.tasks.Checks = append(a.tasks.Checks, tasks.Checks...)
 	a.tasks.AtStart = append(a.tasks.AtStart, tasks.AtStart...)
 	a.tasks.EveryMinute = append(a.tasks.EveryMinute, tasks.EveryMinute...)
 }
@@ -42,7 +45,7 @@ func (a *App) AddTasks(tasks Tasks) {
 func (a *App) Tasks() Tasks {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	tasks := Tasks{slices.Clone(a.tasks.AtStart), slices.Clone(a.tasks.EveryMinute)}
+	tasks := Tasks{slices.Clone(a.tasks.Checks), slices.Clone(a.tasks.AtStart), slices.Clone(a.tasks.EveryMinute)}
 	if a.schedules == nil {
 		tasks.EveryMinute = append(tasks.EveryMinute, Task{"dropping alarms", a.dropAlarms})
 	}
