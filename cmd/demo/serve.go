@@ -31,6 +31,12 @@ func (s *stage) invite(address string) {
 	s.bad("shipping.send meets a busy carrier, and its quick retries get through.")
 	s.bad("audit.record fails now and then, until the cron job resubmits it.")
 	s.bad("mail.notify goes dead on a few bad addresses. Find their blocked keys, and resubmit or discard.")
+	s.heading("The command line, in another terminal")
+	command := "go run ./cmd/modulith blocked --schema " + s.busSchema
+	if s.temporaryURL != "" {
+		command = "DATABASE_URL='" + s.temporaryURL + "' " + command
+	}
+	s.quote(command)
 	s.heading("The console (Ctrl-C ends the demo)")
 	s.quote(address)
 }

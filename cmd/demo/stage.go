@@ -28,6 +28,8 @@ const (
 
 // stage is the servers, and the shop that runs on them.
 type stage struct {
+	temporaryURL string // of a server that ends with the demo; the user's own is never printed
+
 	narrator
 
 	db        *bun.DB
@@ -79,6 +81,7 @@ func (s *stage) startPostgres(ctx context.Context) error {
 	s.cleanups = append(s.cleanups, server.Stop)
 	if server.Temporary() {
 		s.say("PostgreSQL: a temporary server")
+		s.temporaryURL = server.URL
 	} else {
 		s.say("PostgreSQL: DATABASE_URL, in throwaway schemas")
 	}
