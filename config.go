@@ -84,7 +84,7 @@ type Resubmit struct {
 	GiveUpAfter time.Duration
 }
 
-// Forever, as Config.Retention or Resubmit.GiveUpAfter, turns that limit off.
+// Forever turns off Config.Retention or Resubmit.GiveUpAfter.
 const Forever time.Duration = math.MaxInt64
 
 func (c Config) withDefaults() Config {
@@ -106,7 +106,7 @@ func (c Config) withDefaults() Config {
 func (c Config) check(db *bun.DB) (problems []error) {
 	demand := func(ok bool, field string, value any, mend string) {
 		if !ok {
-			problems = append(problems, fmt.Errorf("Config.%s is %v; use %s", field, value, mend))
+			problems = append(problems, fmt.Errorf("the setting Config.%s is %v; use %s", field, value, mend))
 		}
 	}
 	// The lower bounds catch a number of seconds or days that lacks its unit.

@@ -140,7 +140,9 @@ func Example_errors() {
 	}))
 	check(bus.Start(ctx))
 	defer func() { check(bus.Stop(ctx)) }()
-	check(db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error { return billing.Publish(ctx, tx, InvoiceIssued{InvoiceID: 7}) }))
+	check(db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		return billing.Publish(ctx, tx, InvoiceIssued{InvoiceID: 7})
+	}))
 
 	dead := registry.Filter{States: []registry.State{registry.Dead}}
 	await(bus, 1, dead)

@@ -29,11 +29,12 @@ func Concurrency(n int) Option {
 // 1 to 10,000. The default is 500.
 func BatchSize(n int) Option {
 	return Option{func(l *wiring.Listener) {
-		if l.Batch == 0 {
+		switch {
+		case l.Batch == 0:
 			l.Problem("BatchSize is for OnBatch; remove it")
-		} else if n < 1 || n > maxCount {
+		case n < 1 || n > maxCount:
 			l.Problem("BatchSize is %d; use 1 to %d", n, maxCount)
-		} else {
+		default:
 			l.Batch = n
 		}
 	}}

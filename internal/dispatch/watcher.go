@@ -20,6 +20,7 @@ const (
 	minPause, pausePerCommit, maxPause = 50 * time.Microsecond, time.Millisecond, 25 * time.Millisecond
 	// A transaction that stays open is looked at less and less often, and then left to the sweep.
 	slowestLook, longestWatch = 50 * time.Millisecond, time.Minute
+	// A transaction is woken for in advance if it is young, and has few receipts and no company.
 	fewReceipts, young = 3, 5 * time.Millisecond
 	// noticeSize is how many listeners fit in a notification.
 	noticeSize = 500

@@ -111,7 +111,8 @@ func (m *model) finish(i int, outcome string) {
 	if outcome == "return" || outcome == "fail" && len(batch) > 1 {
 		m.set.Return(batch)
 		return
-	} else if outcome == "fail" {
+	}
+	if outcome == "fail" {
 		m.set.Fail(batch)
 	} else {
 		m.set.Succeed(batch)

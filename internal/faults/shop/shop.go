@@ -30,7 +30,10 @@ import (
 )
 
 // Topic carries every event out, and the consumer group Group takes them back in.
-const Topic, Group = "orders", "shipping"
+const (
+	Topic = "orders"
+	Group = "shipping"
+)
 
 // Lease is short, so that a run holds many takeovers.
 const Lease = time.Second
