@@ -39,7 +39,7 @@ func newCluster(ctx context.Context, opts Options) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{dir: dir, password: rand.Text(), settings: settings(opts)}
+	c := &cluster{dir: dir, password: rand.Text(), settings: settings(opts), attr: unprivileged()}
 	c.destroy = func() error { return os.RemoveAll(dir) }
 	if err := c.create(ctx, opts.BinDir); err != nil {
 		return nil, errors.Join(err, c.destroy())
@@ -59,14 +59,13 @@ func settings(opts Options) map[string]string {
 }
 
 func (c *cluster) create(ctx context.Context, binDir string) (err error) {
-	if c.bin, err = binaries(binDir, c.dir); err != nil {
+	if c.bin, err = c.binaries(ctx, binDir); err != nil {
 		return err
 	}
-	passwordFile := filepath.Join(c.dir, "password")
-	if err := os.WriteFile(passwordFile, []byte(c.password), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(c.dir, "password"), []byte(c.password), 0o600); err != nil {
 		return err
 	}
-	if c.attr, err = unprivileged(c.dir, passwordFile); err != nil {
+	if err := handOver(c.dir); err != nil {
 		return err
 	}
 	if err := c.startJanitor(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -76,6 +77,29 @@ func TestATemporaryCluster(t *testing.T) {
 		require.NoError(t, s.Stop())
 		assert.True(t, gone(s.cluster.dir, fmt.Sprintf("127.0.0.1:%d", s.cluster.port)))
 	})
+}
+
+func TestAnInstalledServerIsUsedOnlyIfItRunsAndIsNewEnough(t *testing.T) {
+	dir, err := os.MkdirTemp("", "modulith-installed-") // the parent of t.TempDir is closed to "nobody"
+	require.NoError(t, err)
+	defer os.RemoveAll(dir)
+	for _, program := range []string{"initdb", "pg_ctl", "postgres"} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, program), nil, 0o700))
+	}
+	require.NoError(t, handOver(dir))
+	t.Setenv("PATH", dir)
+	require.Equal(t, filepath.Base(dir), filepath.Base(installed()[0]), "the PATH comes first")
+
+	c := &cluster{attr: unprivileged()}
+	for script, want := range map[string]bool{
+		"echo 'postgres (PostgreSQL) 14.19 (Ubuntu 14.19-0ubuntu0.22.04.1)'": false,
+		"echo 'postgres (PostgreSQL) 15.0'":                                  true,
+		"echo 'postgres (PostgreSQL) 19beta1'":                               true,
+		"exit 127":                                                           false,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "postgres"), []byte("#!/bin/sh\n"+script), 0o700))
+		assert.Equal(t, want, c.usable(t.Context(), dir), script)
+	}
 }
 
 func TestABadSettingIsReportedInTheServersWords(t *testing.T) {

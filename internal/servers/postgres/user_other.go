@@ -7,6 +7,8 @@ import (
 	"syscall"
 )
 
-func unprivileged(...string) (*syscall.SysProcAttr, error) {
-	return nil, errors.New("a temporary cluster needs Linux, macOS or another Unix")
+func unprivileged() *syscall.SysProcAttr { return nil }
+
+func handOver(string) error {
+	return errors.New("a temporary cluster needs Linux, macOS or another Unix")
 }

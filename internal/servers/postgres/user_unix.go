@@ -3,24 +3,44 @@
 package postgres
 
 import (
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"syscall"
 )
 
+const nobody = 65534
+
 // unprivileged says how to run the server's programs: in a process group of
 // their own, so that the janitor outlives Ctrl-C, and never as root, which
-// PostgreSQL refuses. Root hands the given files to the user "nobody".
-func unprivileged(files ...string) (*syscall.SysProcAttr, error) {
-	const nobody = 65534
+// PostgreSQL refuses.
+func unprivileged() *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setpgid: true}
-	if os.Geteuid() != 0 {
-		return attr, nil
+	if os.Geteuid() == 0 {
+		attr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
-	attr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
-	for _, file := range files {
-		if err := os.Chown(file, nobody, nobody); err != nil {
-			return nil, err
+	return attr
+}
+
+// handOver gives dir and all in it to the user who runs the server, whom
+// root's umask could otherwise lock out of downloaded programs. The folder
+// itself goes last, so that user can't change the tree meanwhile.
+func handOver(dir string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	var paths []string
+	if err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		paths = append(paths, path)
+		return err
+	}); err != nil {
+		return err
+	}
+	for _, path := range slices.Backward(paths) {
+		if err := os.Lchown(path, nobody, nobody); err != nil {
+			return err
 		}
 	}
-	return attr, nil
+	return nil
 }
