@@ -136,6 +136,18 @@ func TestVerifyNeedsNoDatabaseAndFailsOnAViolation(t *testing.T) {
 	assert.Contains(t, got.stdout, "orders.go:4:")
 }
 
+func TestVerifySaysWhenItFindsOnlyOneModule(t *testing.T) {
+	t.Parallel()
+	o := operator{t: t}
+	assert.Contains(t, o.run("verify", "../../boundaries/testdata/app/billing").stderr, `The only module is "events"`)
+	assert.Empty(t, o.run("verify", "../../boundaries/testdata/app").stderr)
+}
+
+func TestTheCommandTellsItsVersion(t *testing.T) {
+	t.Parallel()
+	assert.Regexp(t, `^modulith version \S+\n$`, operator{t: t}.ok("--version"))
+}
+
 func TestTheShellCompletesNamesFromTheDatabase(t *testing.T) {
 	o, s := seeded(t)
 	s.Listener(store.Subscription{Name: "evil.\x1b[2J", Events: []string{tables.Paid}})

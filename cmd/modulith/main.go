@@ -11,11 +11,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -103,6 +105,9 @@ Exit codes: 0 done, 1 a check failed, 2 the request was refused, 3 the work fail
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun:  func(*cobra.Command, []string) { c.began = true },
 		CompletionOptions: cobra.CompletionOptions{DefaultShellCompDirective: new(cobra.ShellCompDirectiveNoFileComp)},
+	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = cmp.Or(build.Main.Version, "(devel)")
 	}
 	flags := root.PersistentFlags()
 	flags.Var(once{&c.url}, "database-url", "PostgreSQL's `URL` (default $DATABASE_URL, which keeps it out of ps)")

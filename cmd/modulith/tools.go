@@ -83,6 +83,9 @@ func (c *cli) verify() *cobra.Command {
 			} else {
 				c.print(escapeLines(report.Err().Error()) + "\n")
 			}
+			if len(report.Modules) == 1 {
+				c.note("The only module is %q, so there is no boundary to breach. If its subfolders are the modules, verify that folder.", report.Modules[0].Name)
+			}
 			if n := len(report.Violations); n > 0 {
 				return failedCheck{fmt.Errorf("%s in %s", spell.Count(n, "violation"), size)}
 			}
