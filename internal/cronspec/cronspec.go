@@ -11,11 +11,15 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
+var errZone = errors.New(`its zone is no known location; write it like "Europe/Paris", and import time/tzdata on a machine without zone files`)
+
 // Parse reads five fields, six with seconds first, or a descriptor such as
 // "@hourly" or "@every 30s". "CRON_TZ=Europe/Paris" may stand before them.
 func Parse(spec string) (cron.Schedule, error) {
 	schedule, err := parse(strings.Fields(spec))
-	if err != nil {
+	if errors.Is(err, errZone) {
+		return nil, fmt.Errorf("schedule %q: %w", spec, err)
+	} else if err != nil {
 		return nil, fmt.Errorf(`schedule %q: %w; write it like "*/5 * * * *" or "@every 30s"`, spec, err)
 	}
 	return schedule, nil
@@ -25,6 +29,9 @@ func parse(fields []string) (cron.Schedule, error) {
 	zone := ""
 	if len(fields) > 0 {
 		if name, location, _ := strings.Cut(fields[0], "="); strings.EqualFold(name, "TZ") || strings.EqualFold(name, "CRON_TZ") {
+			if _, err := time.LoadLocation(location); err != nil {
+				return nil, errZone
+			}
 			zone, fields = "TZ="+location+" ", fields[1:]
 		}
 	}

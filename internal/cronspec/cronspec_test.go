@@ -21,7 +21,7 @@ func TestSchedulesMeanTheSameHoweverTheyAreTyped(t *testing.T) {
 func TestSchedulesThatWouldPanicOrMisfireAreRefused(t *testing.T) {
 	for spec, cause := range map[string]string{
 		"TZ=UTC": "names no times", " ": "names no times", "TZ=UTC TZ=UTC": "names no times", "@every 100ms": "whole number",
-		"@every -5s": "whole number", "0 0 30 2 *": "never comes", "* * *": "fields", "TZ=Mars/Base * * * * *": "location",
+		"@every -5s": "whole number", "0 0 30 2 *": "never comes", "* * *": "fields", "TZ=Mars/Base * * * * *": `like "Europe/Paris"`,
 	} {
 		_, err := cronspec.Parse(spec)
 		require.ErrorContains(t, err, cause, spec)
