@@ -106,6 +106,7 @@ func (b *Bus) Start(ctx context.Context) error {
 		return &WiringError{Problems: problems}
 	}
 	if err := b.start(ctx, plan); err != nil {
+		b.app.Withdraw()
 		if _, ok := errors.AsType[*WiringError](err); !ok {
 			err = fmt.Errorf("modulith: start: %w", err)
 		}

@@ -60,8 +60,7 @@ func (c *Consumer) resolve(plan *wiring.Plan) (targets map[string]target, proble
 
 // prepare sets the targets, once the subscriptions are stored.
 func (c *Consumer) prepare(ctx context.Context) error {
-	plan, _ := c.app.Check() // Start has reported its mistakes
-	c.targets, _ = c.resolve(plan)
+	c.targets, _ = c.resolve(c.app.Plan()) // Start has reported the mistakes
 	for name, t := range c.targets {
 		if t.event == nil {
 			continue

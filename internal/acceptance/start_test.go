@@ -68,6 +68,21 @@ func TestABusStartsOnceAndTakesNoListenerAfterwards(t *testing.T) {
 	app.stop().stop()
 }
 
+func TestABusWhoseStartFailedLateIsNotStarted(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, w.registry.Migrate(t.Context()))
+	w.exec(`ALTER TABLE {schema}.instance ADD CONSTRAINT broken CHECK (false)`)
+	app := w.bare(modulith.Config{}).withThing()
+	app.shop.Listen(listener.On("a", ignore))
+	require.ErrorContains(t, app.Start(t.Context()), "broken")
+	require.ErrorIs(t, app.inTx(func(ctx context.Context, tx bun.Tx) error { return app.shop.Publish(ctx, tx, Thing{}) }), modules.ErrNotStarted)
+
+	w.exec(`ALTER TABLE {schema}.instance DROP CONSTRAINT broken`)
+	var got journal[Thing]
+	app.start(listener.On("b", got.note)).publish(Thing{})
+	got.await(w, 1)
+}
+
 // poolWith returns a pool whose sessions have these settings.
 func (w *world) poolWith(settings map[string]string) *bun.DB {
 	config, err := pgx.ParseConfig(pgtest.URL(w))

@@ -5,7 +5,6 @@
 package wiring
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,7 +39,6 @@ type App struct {
 	listeners []*Listener
 	schedules []Schedule
 	tasks     Tasks
-	frozen    bool
 
 	plan       atomic.Pointer[Plan] // set once Publish may be called
 	dispatcher atomic.Pointer[dispatch.Dispatcher]
@@ -79,62 +77,14 @@ func (m Module) Listen(l *Listener) {
 func (m Module) register(method string, add func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.frozen {
+	if m.plan.Load() != nil {
 		panic(fmt.Sprintf("modulith: module %q calls %s after Start; wire every module first", m.Name, method))
 	}
 	add()
 }
 
-// Subscribe stores the plan's subscriptions. From then on the app can publish,
-// and takes no more events or listeners.
-func (a *App) Subscribe(ctx context.Context, plan *Plan) ([]dispatch.Listener, error) {
-	var problems []error
-	for _, event := range plan.unforwarded { // only with PublishOnly: another build has to forward it
-		id, err := a.Store.Subscriber(ctx, a.Store.DB.DB, ExternalModule+"."+event.Topic, event.Name)
-		if err != nil {
-			return nil, err
-		} else if id == 0 {
-			problems = append(problems, notForwarded(event))
-		}
-	}
-	if problems != nil {
-		return nil, &Error{problems}
-	}
-	ids, err := a.Store.Subscribe(ctx, plan.subscriptions(), plan.renames())
-	if err != nil {
-		return nil, fmt.Errorf("storing subscriptions: %w", err)
-	}
-	var listeners []dispatch.Listener
-	named := map[int]*Listener{}
-	plan.atPublish = map[*catalog.Event][]*subscriber{}
-	for i, l := range plan.Listeners {
-		if ids[i] == 0 {
-			problems = append(problems, fmt.Errorf("listener %q: it is running beside a listener that it was formerly called; stop the instances that run the former, then start this build", l.ID()))
-		} else if other := named[ids[i]]; other != nil {
-			problems = append(problems, fmt.Errorf("listeners %q and %q: an earlier Formerly made them one listener; give the new one another name", other.ID(), l.ID()))
-		}
-		named[ids[i]] = l
-		s := &subscriber{Listener: l, id: ids[i], app: a, events: map[string]*catalog.Event{}}
-		s.telemetry = a.Telemetry.Listener(l.ID(), l.Batch > 0)
-		for _, event := range l.Events {
-			for _, name := range storedNames(event) {
-				s.events[name] = event
-			}
-			if l.Conditions != nil || l.Key != nil || l.Inline {
-				plan.atPublish[event] = append(plan.atPublish[event], s)
-			}
-		}
-		listeners = append(listeners, s.dispatched())
-	}
-	if problems != nil {
-		return nil, &Error{problems}
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.frozen = true
-	a.plan.Store(plan)
-	return listeners, nil
-}
+// Plan returns the plan that the app publishes by, or nil if it has not started.
+func (a *App) Plan() *Plan { return a.plan.Load() }
 
 // Attach gives Publish a dispatcher to wake.
 func (a *App) Attach(d *dispatch.Dispatcher) { a.dispatcher.Store(d) }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/modulith/modulith/internal/catalog"
-	"github.com/modulith/modulith/internal/store"
 )
 
 // Error lists every wiring mistake that Start found.
@@ -161,24 +160,4 @@ func (l *Listener) formerIDs() []string {
 
 func storedNames(event *catalog.Event) []string {
 	return append([]string{event.Name}, event.Formerly...)
-}
-
-func (p *Plan) subscriptions() []store.Subscription {
-	subscriptions := make([]store.Subscription, len(p.Listeners))
-	for i, l := range p.Listeners {
-		subscriptions[i] = store.Subscription{Name: l.ID(), Formerly: l.formerIDs(), Unordered: l.Unordered}
-		for _, event := range l.Events {
-			subscriptions[i].Events = append(subscriptions[i].Events, event.Name)
-		}
-	}
-	return subscriptions
-}
-
-func (p *Plan) renames() (renames []store.Rename) {
-	for _, event := range p.Catalog.All() {
-		for _, former := range event.Formerly {
-			renames = append(renames, store.Rename{Former: former, Name: event.Name})
-		}
-	}
-	return renames
 }
