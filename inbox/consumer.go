@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"context"
-	"database/sql"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/modules"
 )
@@ -85,7 +83,7 @@ func (c *Consumer) take(ctx context.Context, messages []*message.Message) error 
 	for i, msg := range messages {
 		arrivals[i] = c.read(msg)
 	}
-	return c.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.transact(ctx, func(ctx context.Context, tx bun.Tx) error {
 		for _, a := range arrivals {
 			if a.reason != nil {
 				if err := c.reject(ctx, tx, a); err != nil {
@@ -97,7 +95,7 @@ func (c *Consumer) take(ctx context.Context, messages []*message.Message) error 
 	})
 }
 
-func (c *Consumer) transact(ctx context.Context, do func(context.Context, *sql.Tx) error) error {
+func (c *Consumer) transact(ctx context.Context, do func(context.Context, bun.Tx) error) error {
 	if err := c.connections.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -108,20 +106,20 @@ func (c *Consumer) transact(ctx context.Context, do func(context.Context, *sql.T
 		if _, err := tx.Tx.ExecContext(ctx, beginSQL); err != nil {
 			return err
 		}
-		return do(ctx, tx.Tx)
+		return do(ctx, tx)
 	})
 }
 
-// publish records the entries whose ids are new. The claim waits for any transaction that holds
+// publish records the events whose ids are new. The claim waits for any transaction that holds
 // one of them, so the rows of two owners of a partition still get their ids in the partition's order.
-func (c *Consumer) publish(ctx context.Context, tx *sql.Tx, arrivals []arrival) error {
+func (c *Consumer) publish(ctx context.Context, tx bun.Tx, arrivals []arrival) error {
 	ids := make([]string, 0, len(arrivals))
 	for _, a := range arrivals {
-		if a.entry != nil {
+		if a.event != nil {
 			ids = append(ids, a.id.String())
 		}
 	}
-	claimed, err := c.ledger.claim(ctx, tx, ids)
+	claimed, err := c.ledger.claim(ctx, tx.Tx, ids)
 	if err != nil || len(claimed) == 0 {
 		return err
 	}
@@ -129,17 +127,13 @@ func (c *Consumer) publish(ctx context.Context, tx *sql.Tx, arrivals []arrival) 
 	for _, id := range claimed {
 		fresh[id] = true
 	}
-	entries := make([]store.Entry, 0, len(claimed))
+	events := make([]*wiring.Received, 0, len(claimed))
 	for _, a := range arrivals {
-		if a.entry != nil && fresh[a.id] {
-			entries, fresh[a.id] = append(entries, *a.entry), false
+		if a.event != nil && fresh[a.id] {
+			events, fresh[a.id] = append(events, a.event), false
 		}
 	}
-	receipts, err := c.app.Store.Record(ctx, tx, entries)
-	if d := c.app.Dispatcher(); d != nil {
-		d.Watch(receipts)
-	}
-	return err
+	return c.app.PublishReceived(ctx, tx, events)
 }
 
 // pause waits after a failure: 50 ms at first, and twice as long each time, up to 3.2 s.

@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,20 +8,16 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
-	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/internal/catalog"
-	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/internal/wiring"
 )
 
-const maxMetadata = 64 << 10
-
 // A target is the local event that records of one name become. Its zero value drops them.
 type target struct {
-	event *catalog.Event
-	skip  []int // the listener that would send it back to the topic
+	event     *catalog.Event
+	forwarder int // the listener that would send it back to the topic, or 0
 }
 
 // resolve finds the consumer's events among the declared ones.
@@ -68,18 +63,17 @@ func (c *Consumer) prepare(ctx context.Context) error {
 		forwarder, err := c.app.Store.Subscriber(ctx, c.app.Store.DB.DB, wiring.ExternalModule+"."+c.topic, t.event.Name)
 		if err != nil {
 			return err
-		} else if forwarder != 0 {
-			c.targets[name] = target{t.event, []int{forwarder}}
 		}
+		c.targets[name] = target{t.event, forwarder}
 	}
 	return nil
 }
 
-// An arrival is a record, read. It has an entry to publish, a reason to be rejected, or neither.
+// An arrival is a record, read. It has an event to publish, a reason to be rejected, or neither.
 type arrival struct {
 	*message.Message
 	id     uuid.UUID
-	entry  *store.Entry
+	event  *wiring.Received
 	reason error
 }
 
@@ -97,34 +91,21 @@ func (c *Consumer) read(msg *message.Message) arrival {
 	case h.id == uuid.Nil:
 		a.reason = fmt.Errorf("%w, so a duplicate could not be told; send an %q header, or use kafka.Subscriber, which derives one", ErrNoID, externalize.HeaderID)
 	default:
-		a.entry, a.reason = c.entry(msg, h, t)
+		a.event, a.reason = c.decode(msg, h, t)
 	}
 	return a
 }
 
-// entry returns the record as the local event, in its current version.
-func (c *Consumer) entry(msg *message.Message, h headers, t target) (*store.Entry, error) {
+// decode returns the record as the local event, in its current version.
+func (c *Consumer) decode(msg *message.Message, h headers, t target) (*wiring.Received, error) {
 	// The producer's optional fields are not known, so the local type's stand in for them.
 	value, err := t.event.Decode(msg.Payload, h.version, t.event.Optional)
 	if err != nil {
 		return nil, err
 	}
-	key, payload, err := t.event.Encode(value)
-	if err != nil {
-		return nil, err
+	event, err := c.app.Receive(h.id, t.event, value, msg.Metadata[externalize.MetadataKey], unfold(msg.Metadata))
+	if err == nil {
+		event.Except = t.forwarder
 	}
-	key = catalog.FitKey(cmp.Or(key, msg.Metadata[externalize.MetadataKey]))
-	carried := propagation.MapCarrier{}
-	c.app.Propagator.Inject(c.app.Propagator.Extract(context.Background(), propagation.MapCarrier(unfold(msg.Metadata))), carried)
-	delete(carried, store.OptionalFields)
-	metadata := store.EncodeMetadata(carried)
-	if len(payload) > c.app.MaxPayload {
-		return nil, fmt.Errorf("%w: it takes %d bytes, and Config.MaxPayload is %d; raise the limit", wiring.ErrTooLarge, len(payload), c.app.MaxPayload)
-	} else if len(metadata) > maxMetadata {
-		return nil, fmt.Errorf("%w: the propagator's metadata takes %d bytes, and the limit is %d", wiring.ErrTooLarge, len(metadata), maxMetadata)
-	}
-	return &store.Entry{
-		EventID: h.id, Event: t.event.Name, Version: t.event.Version, Key: key, Payload: payload,
-		Metadata: store.WithOptionalFields(metadata, t.event.Optional), Skip: t.skip,
-	}, nil
+	return event, err
 }

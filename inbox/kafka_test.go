@@ -10,6 +10,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -101,6 +102,26 @@ func TestAReceivedEventIsForwardedEverywhereButBack(t *testing.T) {
 	s.settled(0)
 	assert.EqualValues(t, 1, b.Fake().PartitionInfos("onward")[0].HighWatermark)
 	assert.Zero(t, b.Fake().PartitionInfos(topic)[0].HighWatermark)
+}
+
+func TestAReceivedEventIsSelectedAndOrderedByItsRoutes(t *testing.T) {
+	t.Parallel()
+	customer := func(Invoice) string { return "customer" }
+	s := newShop(t, pgtest.DB(t), modulith.Config{PublishOnly: true, Externalize: externalize.To(gochannel.NewGoChannel(gochannel.Config{}, nil),
+		externalize.Route[Invoice]{Topic: "onward", Key: customer, When: func(i Invoice) bool { return i.ID == 1 }},
+		externalize.Route[Invoice]{Topic: topic, Key: customer})})
+	c := inbox.New(s.module, topic, inbox.Event[Invoice]())
+	s.start()
+	require.NoError(t, c.Handle(record(invoice(1), "id", "1", "partition_key", "a")))
+	require.NoError(t, c.Handle(record(invoice(2), "id", "2", "partition_key", "b")))
+
+	rows, _, err := s.Registry().List(t.Context(), registry.Filter{}, registry.Page{})
+	require.NoError(t, err)
+	keys := map[string][]string{}
+	for _, row := range rows {
+		keys[row.Listener] = append(keys[row.Listener], row.Key)
+	}
+	assert.Equal(t, map[string][]string{"shipping.note": {"a", "b"}, "externalize.onward": {"customer"}}, keys)
 }
 
 func TestTheConsumerOutlastsABrokerThatIsDownAtStartAndLater(t *testing.T) {

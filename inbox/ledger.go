@@ -131,12 +131,9 @@ func (l *Ledger) Claim(ctx context.Context, db bun.IDB, id string) (isNew bool, 
 	if err := l.ready(); err != nil {
 		return false, l.explain(err)
 	}
-	tx, _ := db.(bun.Tx)
-	if pointer, ok := db.(*bun.Tx); ok && pointer != nil {
-		tx = *pointer
-	}
-	if tx.Tx == nil {
-		return false, l.explain(fmt.Errorf("%w: got %T; pass the bun.Tx that makes the event's change", modules.ErrNoTransaction, db))
+	tx, err := l.app.Transaction(db)
+	if err != nil {
+		return false, l.explain(err)
 	}
 	eventID := parseID(l.consumer, id)
 	if eventID == uuid.Nil {

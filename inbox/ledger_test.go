@@ -14,6 +14,7 @@ import (
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/inbox"
 	"github.com/modulith/modulith/internal/servers/pgtest"
+	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/modules"
 )
@@ -82,6 +83,10 @@ func TestClaimNamesItsMisuse(t *testing.T) {
 	s.start()
 	_, err = l.Claim(t.Context(), s.db, "1")
 	assert.ErrorIs(t, err, modules.ErrNoTransaction)
+	assert.ErrorIs(t, pgtest.Open(t, postgres.Pgdriver).RunInTx(t.Context(), nil, func(ctx context.Context, tx bun.Tx) error {
+		_, err := l.Claim(ctx, tx, "1")
+		return err
+	}), modules.ErrWrongDatabase)
 	for _, id := range []string{" ", uuid.Nil.String()} {
 		_, err = l.Claim(t.Context(), tx, id)
 		assert.ErrorIs(t, err, inbox.ErrNoID)

@@ -2,12 +2,12 @@ package inbox
 
 import (
 	"context"
-	"database/sql"
 	"maps"
 	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
+	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/internal/search"
@@ -15,13 +15,13 @@ import (
 )
 
 // reject keeps a record, once, unless a build that could read it has taken it already.
-func (c *Consumer) reject(ctx context.Context, tx *sql.Tx, a arrival) error {
+func (c *Consumer) reject(ctx context.Context, tx bun.Tx, a arrival) error {
 	c.rejections.Do(func() {
 		c.app.Logger.Error("modulith: the inbox rejects records, and keeps them", "consumer", c.ledger.consumer, "event_id", a.id, "reason", a.reason)
 	})
 	headers := maps.Clone(a.Metadata)
 	delete(headers, externalize.MetadataKey)
-	_, err := tx.ExecContext(ctx, c.app.Store.SQL(`
+	_, err := tx.Tx.ExecContext(ctx, c.app.Store.SQL(`
 		INSERT INTO {schema}.inbox_rejected (consumer, event_id, topic, key, payload, headers, reason)
 		SELECT $1::text, $2::uuid, $3::text, $4::bytea, $5::bytea, $6::text, $7::text
 		WHERE NOT EXISTS (SELECT FROM {schema}.inbox WHERE consumer = $1::text AND event_id = $2::uuid)
@@ -47,7 +47,7 @@ func (c *Consumer) Retry(ctx context.Context, ids ...int64) (mended int, err err
 			return mended, c.ledger.explain(err)
 		}
 		var n int
-		if err := c.transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		if err := c.transact(ctx, func(ctx context.Context, tx bun.Tx) (err error) {
 			n, err = c.retry(ctx, tx, page)
 			return err
 		}); err != nil {
@@ -58,19 +58,19 @@ func (c *Consumer) Retry(ctx context.Context, ids ...int64) (mended int, err err
 }
 
 // retry publishes only the records whose rows it deletes, so none that was dismissed, erased or retried meanwhile.
-func (c *Consumer) retry(ctx context.Context, tx *sql.Tx, page []Rejection) (int, error) {
+func (c *Consumer) retry(ctx context.Context, tx bun.Tx, page []Rejection) (int, error) {
 	readable := map[int64]arrival{}
 	for _, r := range page {
 		a := c.read(r.message())
 		if a.reason == nil {
 			readable[r.ID] = a
 		} else if reason := store.CleanText(a.reason.Error()); reason != r.Reason {
-			if _, err := tx.ExecContext(ctx, c.app.Store.SQL(`UPDATE {schema}.inbox_rejected SET reason = $2 WHERE id = $1::bigint`), r.ID, reason); err != nil {
+			if _, err := tx.Tx.ExecContext(ctx, c.app.Store.SQL(`UPDATE {schema}.inbox_rejected SET reason = $2 WHERE id = $1::bigint`), r.ID, reason); err != nil {
 				return 0, err
 			}
 		}
 	}
-	deleted, err := store.Collect(ctx, tx, search.Column[int64],
+	deleted, err := store.Collect(ctx, tx.Tx, search.Column[int64],
 		c.app.Store.SQL(`DELETE FROM {schema}.inbox_rejected WHERE id = ANY ($1::text::bigint[]) RETURNING id`), store.Ints(slices.Collect(maps.Keys(readable))))
 	if err != nil {
 		return 0, err

@@ -79,9 +79,5 @@ func (o *outbox) queue(ctx context.Context, tx store.Querier, listener int, deli
 			Metadata: store.WithOptionalFields(metadata, d.Type.Optional), Only: listener,
 		}
 	}
-	receipts, err := o.store.Record(ctx, tx, entries)
-	if d := o.app.Dispatcher(); d != nil {
-		d.Watch(receipts)
-	}
-	return err
+	return o.app.Write(ctx, tx, entries)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/uptrace/bun"
@@ -17,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/modulith/modulith"
+	"github.com/modulith/modulith/inbox"
 	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/listener"
 )
@@ -48,6 +50,17 @@ func busyShop(t *testing.T, clockAhead string) (*shop, func() page) {
 func (s *shop) exec(query string) {
 	_, err := s.db.DB.ExecContext(s.t.Context(), store.New(s.db, s.schema).SQL(query))
 	require.NoError(s.t, err)
+}
+
+func TestEventsFromTheInboxCountAsPublishedOnce(t *testing.T) {
+	scrape := installMetrics(t)
+	s := newShop(t, modulith.Config{})
+	consumer := inbox.New(s.orders, "orders", inbox.Event[order]())
+	require.NoError(t, s.Start(t.Context()))
+	for _, id := range []string{"1", "2", "1"} {
+		require.NoError(t, consumer.Handle(message.NewMessage(id, []byte(`{}`))))
+	}
+	assert.EqualValues(t, 2, scrape().sum("messaging_client_sent_messages_total", `messaging_destination_name="orders.Placed"`))
 }
 
 func TestMetricsCountWhatHappenedAndTheGaugesEndWithTheBus(t *testing.T) {

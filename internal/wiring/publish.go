@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,6 +25,8 @@ var (
 	ErrWrongDatabase   = errors.New("the transaction is on another database")
 	ErrTooLarge        = errors.New("too large")
 	ErrNotSubscribed   = errors.New("the listener is not subscribed")
+
+	errBeforeStart = fmt.Errorf("%w; call Start before publishing", ErrNotStarted)
 )
 
 const (
@@ -45,11 +48,11 @@ type Publishing struct {
 	entries  []store.Entry
 	inline   map[*subscriber][]Delivery
 
-	// Only, if it is not 0, is the one listener that gets the events.
-	Only int
+	only     int  // if it is not 0, the one listener that gets the events
+	rowsOnly bool // inline listeners get rows like the others
+
 	// DefaultKey is the key of events that have none.
 	DefaultKey string
-	delayed    bool
 }
 
 // Publish records events in the caller's transaction: for the named listener, or for every subscriber.
@@ -82,113 +85,99 @@ func (a *App) publish(ctx context.Context, db bun.IDB, listener string, events [
 	return p.Record(ctx)
 }
 
-// Delay records an event that is published when it is due: for the named listener, or for every subscriber.
-func (a *App) Delay(ctx context.Context, db bun.IDB, listener string, due store.Due, value any) (id uuid.UUID, err error) {
-	err = a.observe(ctx, []any{value}, func(ctx context.Context) (err error) {
-		id, err = a.delay(ctx, db, listener, due, value)
-		return err
-	})
-	return id, err
-}
-
-func (a *App) delay(ctx context.Context, db bun.IDB, listener string, due store.Due, value any) (uuid.UUID, error) {
-	p, err := a.Begin(ctx, db)
-	if err != nil {
-		return uuid.Nil, err
-	}
-	event, err := p.plan.Catalog.Of(value)
-	if err == nil && listener != "" {
-		err = p.address(ctx, listener, event)
-	}
-	if err != nil {
-		return uuid.Nil, err
-	}
-	id := uuid.Must(uuid.NewV7())
-	p.delayed = true
-	if err := p.Add(id, event, value); err != nil {
-		return uuid.Nil, err
-	}
-	for _, entry := range p.entries {
-		if err := a.Store.Delay(ctx, p.tx.Tx, entry, due); err != nil {
-			return uuid.Nil, explain(err)
-		}
-	}
-	return id, nil
-}
-
-// Cancel deletes a delayed event, and reports whether it was still waiting.
-func (a *App) Cancel(ctx context.Context, db bun.IDB, id uuid.UUID) (bool, error) {
-	p, err := a.Begin(ctx, db)
-	if err != nil {
-		return false, err
-	}
-	cancelled, err := a.Store.CancelDelayed(ctx, p.tx.Tx, id)
-	return cancelled, explain(err)
-}
-
 // Begin checks the transaction, and takes the metadata from ctx.
-func (a *App) Begin(ctx context.Context, db bun.IDB) (*Publishing, error) {
+func (a *App) Begin(ctx context.Context, db bun.IDB) (p *Publishing, err error) {
 	if a == nil {
 		return nil, fmt.Errorf("%w: this Module is a zero value; get one from Bus.Module", ErrNotStarted)
 	}
-	p := &Publishing{app: a, plan: a.plan.Load(), metadata: propagation.MapCarrier{}}
+	p = &Publishing{app: a, plan: a.plan.Load()}
 	if p.plan == nil {
-		return nil, fmt.Errorf("%w; call Start before publishing", ErrNotStarted)
+		return nil, errBeforeStart
 	}
+	if p.tx, err = a.Transaction(db); err != nil {
+		return nil, err
+	}
+	p.metadata, p.stored, err = a.metadata(ctx)
+	return p, err
+}
+
+// Transaction returns db as a transaction on the app's database, or says why it is none.
+func (a *App) Transaction(db bun.IDB) (tx bun.Tx, err error) {
 	switch db := db.(type) {
 	case bun.Tx:
-		p.tx = db
+		tx = db
 	case *bun.Tx:
 		if db != nil {
-			p.tx = *db
+			tx = *db
 		}
 	default:
-		return nil, fmt.Errorf("%w: got %T; pass the bun.Tx from RunInTx or BeginTx", ErrNoTransaction, db)
+		return tx, fmt.Errorf("%w: got %T; pass the bun.Tx from RunInTx or BeginTx", ErrNoTransaction, db)
 	}
-	if p.tx.Tx == nil || p.tx.NewRaw("").DB() == nil {
-		return nil, fmt.Errorf("%w: got a zero bun.Tx; pass the one from RunInTx or BeginTx", ErrNoTransaction)
-	} else if p.tx.NewRaw("").DB().DB != a.Store.DB.DB {
-		return nil, fmt.Errorf("%w; begin it on the *bun.DB that modulith.New was given", ErrWrongDatabase)
+	if tx.Tx == nil || tx.NewRaw("").DB() == nil {
+		return tx, fmt.Errorf("%w: got a zero bun.Tx; pass the one from RunInTx or BeginTx", ErrNoTransaction)
+	} else if tx.NewRaw("").DB().DB != a.Store.DB.DB {
+		return tx, fmt.Errorf("%w; begin it on the *bun.DB that modulith.New was given", ErrWrongDatabase)
 	}
-	a.Propagator.Inject(ctx, p.metadata)
-	delete(p.metadata, store.OptionalFields)
-	if p.stored = store.EncodeMetadata(p.metadata); len(p.stored) > maxMetadata {
-		return nil, fmt.Errorf("%w: the propagator's metadata takes %d bytes, and the limit is %d", ErrTooLarge, len(p.stored), maxMetadata)
+	return tx, nil
+}
+
+// metadata returns what the propagator takes from ctx, and its stored form.
+func (a *App) metadata(ctx context.Context) (propagation.MapCarrier, string, error) {
+	metadata := propagation.MapCarrier{}
+	a.Propagator.Inject(ctx, metadata)
+	delete(metadata, store.OptionalFields)
+	stored := store.EncodeMetadata(metadata)
+	if len(stored) > maxMetadata {
+		return nil, "", fmt.Errorf("%w: the propagator's metadata takes %d bytes, and the limit is %d", ErrTooLarge, len(stored), maxMetadata)
 	}
-	return p, nil
+	return metadata, stored, nil
 }
 
 // address sends the call's events to one listener, which must be subscribed to event.
 func (p *Publishing) address(ctx context.Context, listener string, event *catalog.Event) (err error) {
-	if p.Only, err = p.app.Store.Subscriber(ctx, p.tx.Tx, store.CleanText(listener), event.Name); err == nil && p.Only == 0 {
+	if p.only, err = p.app.Store.Subscriber(ctx, p.tx.Tx, store.CleanText(listener), event.Name); err == nil && p.only == 0 {
 		return fmt.Errorf("%w: %q does not listen to %s; give the id of a listener that does, as \"module.name\"", ErrNotSubscribed, listener, event.Name)
 	}
 	return explain(err)
 }
 
-// Add encodes an event.
+// Add adds an event to the call.
 func (p *Publishing) Add(id uuid.UUID, event *catalog.Event, value any) error {
 	pointer := event.Pointer(value)
-	key, payload, err := event.Encode(pointer)
+	entry, err := p.app.encode(id, event, pointer, p.stored)
 	if err != nil {
 		return err
-	} else if len(payload) > p.app.MaxPayload {
-		return fmt.Errorf("%w: event %s takes %d bytes, and Config.MaxPayload is %d; store the bulk elsewhere, or raise the limit",
-			ErrTooLarge, event.Name, len(payload), p.app.MaxPayload)
 	}
-	entry := store.Entry{
-		EventID: id, Event: event.Name, Version: event.Version, Key: cmp.Or(key, p.DefaultKey), Payload: payload,
-		Metadata: store.WithOptionalFields(p.stored, event.Optional), Only: p.Only,
+	entry.Key, entry.Only = cmp.Or(entry.Key, p.DefaultKey), p.only
+	if p.route(entry, event, pointer); p.size > MaxCall {
+		return fmt.Errorf("%w: the events of one call take more than %d bytes; publish them in several calls", ErrTooLarge, MaxCall)
 	}
+	return nil
+}
+
+func (a *App) encode(id uuid.UUID, event *catalog.Event, pointer any, metadata string) (store.Entry, error) {
+	key, payload, err := event.Encode(pointer)
+	if err == nil && len(payload) > a.MaxPayload {
+		err = fmt.Errorf("%w: event %s takes %d bytes, and Config.MaxPayload is %d; store the bulk elsewhere, or raise the limit",
+			ErrTooLarge, event.Name, len(payload), a.MaxPayload)
+	}
+	return store.Entry{
+		EventID: id, Event: event.Name, Version: event.Version, Key: key, Payload: payload,
+		Metadata: store.WithOptionalFields(metadata, event.Optional),
+	}, err
+}
+
+// route appends an entry, without the listeners that don't want it, take it inline, or order it by another key.
+func (p *Publishing) route(entry store.Entry, event *catalog.Event, pointer any) {
 	for _, s := range p.plan.atPublish[event] {
-		if p.Only != 0 && p.Only != s.id {
+		if entry.Only != 0 && entry.Only != s.id || slices.Contains(entry.Skip, s.id) {
 			continue
 		}
 		own := entry
 		own.Only, own.Skip = s.id, nil
 		switch wanted, rekeyed := s.consider(event, pointer, &own.Key); {
 		case !wanted:
-		case s.Inline && !p.delayed:
+		case s.Inline && !p.rowsOnly:
 			p.addInline(s, event, pointer, entry)
 		case rekeyed:
 			p.append(own)
@@ -197,10 +186,7 @@ func (p *Publishing) Add(id uuid.UUID, event *catalog.Event, value any) error {
 		}
 		entry.Skip = append(entry.Skip, s.id)
 	}
-	if p.append(entry); p.size > MaxCall {
-		return fmt.Errorf("%w: the events of one call take more than %d bytes; publish them in several calls", ErrTooLarge, MaxCall)
-	}
-	return nil
+	p.append(entry)
 }
 
 func (p *Publishing) append(entry store.Entry) {
@@ -235,7 +221,7 @@ func (s *subscriber) consider(event *catalog.Event, pointer any, key *string) (w
 	return wanted, rekeyed
 }
 
-// Record writes the rows, and has their listeners woken when the transaction ends.
+// Record runs the inline listeners, and writes the rows.
 func (p *Publishing) Record(ctx context.Context) error {
 	if len(p.entries) == 0 {
 		return nil
@@ -245,11 +231,16 @@ func (p *Publishing) Record(ctx context.Context) error {
 			return explain(err)
 		}
 	}
-	receipts, err := p.app.Store.Record(ctx, p.tx.Tx, p.entries)
-	if d := p.app.Dispatcher(); d != nil {
+	return explain(p.app.Write(ctx, p.tx.Tx, p.entries))
+}
+
+// Write writes the rows of entries, and has their listeners woken when the transaction ends.
+func (a *App) Write(ctx context.Context, tx store.Querier, entries []store.Entry) error {
+	receipts, err := a.Store.Record(ctx, tx, entries)
+	if d := a.Dispatcher(); d != nil {
 		d.Watch(receipts)
 	}
-	return explain(err)
+	return err
 }
 
 func explain(err error) error {
