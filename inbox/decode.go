@@ -53,6 +53,17 @@ func (c *Consumer) resolve(plan *wiring.Plan) (targets map[string]target, proble
 	return targets, problems
 }
 
+// join tells a plan what the consumer receives, and returns the consumer's mistakes.
+func (c *Consumer) join(plan *wiring.Plan) []error {
+	targets, problems := c.resolve(plan)
+	for _, t := range targets {
+		if t.event != nil && t.event.Topic == c.topic {
+			plan.Received[t.event] = true
+		}
+	}
+	return problems
+}
+
 // prepare sets the targets, once the subscriptions are stored.
 func (c *Consumer) prepare(ctx context.Context) error {
 	c.targets, _ = c.resolve(c.app.Plan()) // Start has reported the mistakes

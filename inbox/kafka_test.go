@@ -21,6 +21,7 @@ import (
 	"github.com/modulith/modulith/externalize/kafka"
 	"github.com/modulith/modulith/inbox"
 	"github.com/modulith/modulith/internal/servers/pgtest"
+	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/modules"
 	"github.com/modulith/modulith/registry"
 )
@@ -84,12 +85,34 @@ func TestRecordsWithoutAnIDAreKnownByTheirPlace(t *testing.T) {
 	assert.Equal(t, []int64{1, 1, 2}, ids(s.settled(3)))
 }
 
+type Annotated struct {
+	_  struct{} `externalize:"invoices"`
+	ID int64    `json:"invoiceId"`
+}
+
+func TestAConsumerOfTheProducersTypeNeedsNoPublisher(t *testing.T) {
+	t.Parallel()
+	wire := func(topic string) (*shop, *inbox.Consumer) {
+		s := newShop(t, pgtest.DB(t), modulith.Config{})
+		s.module.Declare(modules.Event[Annotated]("Annotated"))
+		s.module.Listen(listener.On("take", func(context.Context, Annotated) error { return nil }))
+		return s, inbox.New(s.module, topic, inbox.Event[Annotated]())
+	}
+	s, c := wire(topic)
+	s.start()
+	require.NoError(t, c.Handle(record(invoice(1), "id", "1")))
+	s.settled(0)
+	done, err := s.Archive().Count(t.Context(), registry.Filter{})
+	require.NoError(t, err)
+	assert.Equal(t, 1, done)
+	assert.ErrorContains(t, s.publish(Annotated{}), "nothing forwards it")
+
+	s, _ = wire("another")
+	assert.ErrorContains(t, s.Start(t.Context()), "nothing forwards it")
+}
+
 func TestAReceivedEventIsForwardedEverywhereButBack(t *testing.T) {
 	t.Parallel()
-	type Annotated struct {
-		_  struct{} `externalize:"invoices"`
-		ID int64    `json:"invoiceId"`
-	}
 	b := newBroker(t, 1)
 	require.NoError(t, b.CreateTopic(t.Context(), "onward", 1))
 	s := newShop(t, pgtest.DB(t), modulith.Config{

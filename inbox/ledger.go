@@ -66,8 +66,7 @@ func newLedger(m *modules.Module, name string, retention time.Duration, c *Consu
 	check := func(plan *wiring.Plan) (problems []error) {
 		found := l.check(name)
 		if c != nil {
-			_, more := c.resolve(plan)
-			found = append(more, found...)
+			found = append(c.join(plan), found...)
 		}
 		for _, problem := range found {
 			problems = append(problems, fmt.Errorf("%s: %w", task, problem))

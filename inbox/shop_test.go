@@ -83,6 +83,10 @@ func consuming(t testing.TB, db *bun.DB, options ...inbox.Option) (*shop, *inbox
 
 func (s *shop) start() { require.NoError(s.t, s.Start(s.t.Context())) }
 
+func (s *shop) publish(event any) error {
+	return s.db.RunInTx(s.t.Context(), nil, func(ctx context.Context, tx bun.Tx) error { return s.module.Publish(ctx, tx, event) })
+}
+
 // settled waits until at least n events are delivered and none is owed, and returns them all.
 func (s *shop) settled(n int) (heard []delivery) {
 	s.t.Helper()

@@ -24,7 +24,8 @@ var (
 	// ErrTooLarge means that an event is over the bus's MaxPayload, its metadata
 	// over 64 KiB, or the events of one call over 256 MiB.
 	ErrTooLarge = wiring.ErrTooLarge
-	// ErrNotSubscribed means that PublishTo named a listener that does not take the event.
+	// ErrNotSubscribed means that PublishTo named a listener that does not take the event,
+	// or that nothing forwards an annotated event, which is then only for an inbox to publish.
 	ErrNotSubscribed = wiring.ErrNotSubscribed
 	// ErrNoTime means that PublishAt got the zero time.
 	ErrNoTime = errors.New("the time to publish at is zero; set it, or call Publish")

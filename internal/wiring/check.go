@@ -35,7 +35,12 @@ type Plan struct {
 	Listeners []*Listener // sorted by id, with their Events
 	Schedules []Schedule  // sorted by id
 
-	unforwarded []*catalog.Event
+	// Received is the annotated events that an inbox takes from their own topic. Such a type is
+	// usually the producer's, so nothing has to forward it. The Checks of the app's tasks fill it.
+	Received map[*catalog.Event]bool
+
+	unforwarded []*catalog.Event                 // annotated, with no listener of this build to forward them
+	refused     map[*catalog.Event]error         // those of them that only an inbox may publish
 	atPublish   map[*catalog.Event][]*subscriber // those with code that runs in Publish
 }
 
@@ -51,7 +56,7 @@ func (a *App) Check() (*Plan, []error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	events, problems := catalog.New(a.declared)
-	plan := &Plan{Modules: slices.Compact(slices.Sorted(slices.Values(a.modules))), Catalog: events}
+	plan := &Plan{Modules: slices.Compact(slices.Sorted(slices.Values(a.modules))), Catalog: events, Received: map[*catalog.Event]bool{}}
 	for _, name := range plan.Modules {
 		if !plainName.MatchString(name) {
 			problems = append(problems, fmt.Errorf("module %q: %s", name, nameRule))
@@ -93,6 +98,11 @@ func (a *App) Check() (*Plan, []error) {
 	for _, check := range a.tasks.Checks {
 		problems = append(problems, check(plan)...)
 	}
+	for _, event := range plan.unforwarded {
+		if !a.PublishOnly && !plan.Received[event] {
+			problems = append(problems, notForwarded(event))
+		}
+	}
 	return plan, problems
 }
 
@@ -125,7 +135,7 @@ func (l *Listener) resolve(events *catalog.Catalog) {
 }
 
 // externalize adds the listeners that forward events.
-func (a *App) externalize(plan *Plan) (problems []error) {
+func (a *App) externalize(plan *Plan) []error {
 	if a.Externalizer.Listeners != nil {
 		listeners, problems := a.Externalizer.Listeners(plan.Catalog)
 		for _, l := range listeners {
@@ -135,13 +145,11 @@ func (a *App) externalize(plan *Plan) (problems []error) {
 		return problems
 	}
 	for _, event := range plan.Catalog.All() {
-		if event.Topic != "" && a.PublishOnly {
+		if event.Topic != "" {
 			plan.unforwarded = append(plan.unforwarded, event)
-		} else if event.Topic != "" {
-			problems = append(problems, notForwarded(event))
 		}
 	}
-	return problems
+	return nil
 }
 
 func notForwarded(event *catalog.Event) error {

@@ -143,6 +143,9 @@ func (p *Publishing) address(ctx context.Context, listener string, event *catalo
 
 // Add adds an event to the call.
 func (p *Publishing) Add(id uuid.UUID, event *catalog.Event, value any) error {
+	if err := p.plan.refused[event]; err != nil {
+		return err
+	}
 	pointer := event.Pointer(value)
 	entry, err := p.app.encode(id, event, pointer, p.stored)
 	if err != nil {

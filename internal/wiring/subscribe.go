@@ -13,11 +13,15 @@ import (
 // and takes no more events or listeners.
 func (a *App) Subscribe(ctx context.Context, plan *Plan) ([]dispatch.Listener, error) {
 	var problems []error
-	for _, event := range plan.unforwarded { // only with PublishOnly: another build has to forward it
+	plan.refused = map[*catalog.Event]error{}
+	for _, event := range plan.unforwarded { // another build may forward it
 		id, err := a.Store.Subscriber(ctx, a.Store.DB.DB, ExternalModule+"."+event.Topic, event.Name)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if id == 0 {
+		case id == 0 && plan.Received[event]:
+			plan.refused[event] = fmt.Errorf("%w: %w", ErrNotSubscribed, notForwarded(event))
+		case id == 0:
 			problems = append(problems, notForwarded(event))
 		}
 	}
