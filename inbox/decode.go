@@ -61,6 +61,11 @@ func (c *Consumer) join(plan *wiring.Plan) []error {
 			plan.Received[t.event] = true
 		}
 	}
+	for _, l := range plan.Listeners {
+		if l.ID() == c.forwarderID() {
+			c.dropEchoes(l, targets)
+		}
+	}
 	return problems
 }
 
@@ -71,7 +76,7 @@ func (c *Consumer) prepare(ctx context.Context) error {
 		if t.event == nil {
 			continue
 		}
-		forwarder, err := c.app.Store.Subscriber(ctx, c.app.Store.DB.DB, wiring.ExternalModule+"."+c.topic, t.event.Name)
+		forwarder, err := c.app.Store.Subscriber(ctx, c.app.Store.DB.DB, c.forwarderID(), t.event.Name)
 		if err != nil {
 			return err
 		}

@@ -20,7 +20,8 @@
 // "event-version" the upcasts; without it the version is 1. The bus's propagator
 // reads the headers. An event that has no key of its own takes the record's.
 //
-// A received event is not forwarded to the topic that it came from.
+// A received event is not forwarded to the topic that it came from, and an event
+// that the application sent there itself does not come back as the same type.
 //
 // # Rejected records
 //
