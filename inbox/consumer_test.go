@@ -156,6 +156,7 @@ func TestRejectionsArePagedDismissedAndErased(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 1, erased.InboxRejected)
 		expect(0, s.rejected.Dismiss, inbox.Filter{Consumer: "shipping.other"})
+		expect(0, s.rejected.Dismiss, inbox.Filter{Consumer: "shipping.invoices", IDs: []int64{}})
 		expect(2, s.rejected.Count, inbox.Filter{})
 		expect(2, s.rejected.Dismiss, inbox.Filter{Consumer: " Shipping.Invoices "})
 		assert.Empty(t, s.rejections())

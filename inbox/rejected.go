@@ -37,9 +37,9 @@ type Rejection struct {
 
 // Filter selects rejections. Its zero value selects all.
 type Filter struct {
-	Consumer string // "module.topic", in any case
-	IDs      []int64
-	After    int64 // only those with a higher ID; pass the last of one page to get the next
+	Consumer string  // "module.topic", in any case
+	IDs      []int64 // if it is empty but not nil, it matches nothing
+	After    int64   // only those with a higher ID; pass the last of one page to get the next
 }
 
 func (f Filter) where() search.SQL {
@@ -47,7 +47,7 @@ func (f Filter) where() search.SQL {
 	if consumer := store.CleanText(strings.TrimSpace(f.Consumer)); consumer != "" {
 		where = where.And(search.Q(`lower(consumer COLLATE "default") = lower(?::text)`, consumer))
 	}
-	if len(f.IDs) > 0 {
+	if f.IDs != nil {
 		where = where.And(search.Q(`id = ANY (?)`, search.IDs(f.IDs)))
 	}
 	return where
@@ -99,7 +99,7 @@ func (r *Rejected) list(ctx context.Context, where search.SQL, limit int) ([]Rej
 // Dismiss deletes the rejections that match, and returns how many. The filter
 // must name a consumer or ids; otherwise the error is [registry.ErrEmptyFilter].
 func (r *Rejected) Dismiss(ctx context.Context, f Filter) (dismissed int, err error) {
-	if strings.TrimSpace(f.Consumer) == "" && len(f.IDs) == 0 {
+	if strings.TrimSpace(f.Consumer) == "" && f.IDs == nil {
 		return 0, emptyFilterError{}
 	}
 	for {
