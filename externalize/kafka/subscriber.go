@@ -4,22 +4,17 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
-	watermill "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/google/uuid"
 
-	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/internal/catalog"
 )
 
 const (
-	batchRecords, batchBytes = 1000, 1 << 20
 	// rejoinTime is how long a group waits for its members in a rebalance.
 	rejoinTime = 15 * time.Second
 	// leaveTime is how long a member that stops may take to commit its offsets and leave.
@@ -153,7 +148,7 @@ func (s *subscriber) join(ctx context.Context, topic string, handler claims, rep
 	settings.Net.Proxy.Enable, settings.Net.Proxy.Dialer = true, &dialer{ctx: connected, timeout: s.config.timeout()}
 	settings.Net.ReadTimeout += rejoinTime // the answer to a join comes only once all members have joined
 	settings.Metadata.Full, settings.Metadata.AllowAutoTopicCreation = false, false
-	settings.ChannelBufferSize = batchRecords
+	settings.ChannelBufferSize = readAhead
 	settings.Consumer.Offsets.Initial = sarama.OffsetOldest
 	settings.Consumer.IsolationLevel = sarama.ReadCommitted
 	settings.Consumer.Return.Errors = true
@@ -187,53 +182,6 @@ func (s *subscriber) Close() error {
 	s.mu.Unlock()
 	s.running.Wait()
 	return nil
-}
-
-// claims hands the records of the partitions that a member is given to a handler.
-type claims struct {
-	limit  int
-	handle batchHandler
-}
-
-func (claims) Setup(sarama.ConsumerGroupSession) error   { return nil }
-func (claims) Cleanup(sarama.ConsumerGroupSession) error { return nil }
-
-// ConsumeClaim never waits for a batch to fill: it takes what arrived while the last was handled.
-func (c claims) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	records := claim.Messages()
-	for last := range records {
-		batch, size := []*message.Message{messageOf(last)}, len(last.Value)
-		for len(records) > 0 && len(batch) < c.limit && size < batchBytes {
-			last = <-records
-			batch, size = append(batch, messageOf(last)), size+len(last.Value)
-		}
-		if session.Context().Err() != nil {
-			return nil
-		}
-		if err := c.handle(session.Context(), batch); session.Context().Err() != nil && err != nil {
-			return nil // a rebalance, after which the batch comes again
-		} else if err != nil {
-			return err
-		}
-		session.MarkMessage(last, "")
-	}
-	return nil
-}
-
-func messageOf(r *sarama.ConsumerMessage) *message.Message {
-	msg, _ := watermill.DefaultMarshaler{}.Unmarshal(r) // it never fails
-	delete(msg.Metadata, externalize.MetadataKey)
-	if len(r.Key) > 0 {
-		msg.Metadata.Set(externalize.MetadataKey, string(r.Key))
-	}
-	msg.Metadata.Set("kafka_partition", strconv.Itoa(int(r.Partition)))
-	msg.Metadata.Set("kafka_offset", strconv.FormatInt(r.Offset, 10))
-	if msg.UUID == "" {
-		// A topic that is made anew, or cut back, uses its offsets again. Time and content tell those records apart.
-		place := fmt.Appendf(nil, "kafka:%s/%d/%d/%d/%q/%s", r.Topic, r.Partition, r.Offset, r.Timestamp.UnixMilli(), r.Key, r.Value)
-		msg.UUID = uuid.NewSHA1(uuid.NameSpaceURL, place).String()
-	}
-	return msg
 }
 
 // sleep reports whether d passed before ctx ended.
