@@ -22,9 +22,6 @@ import (
 // empty. Only events that the target is subscribed to are replayed, so a new
 // listener must have started once; if there can be none, the error is
 // [registry.ErrNotSubscribed]. Events that it is still owed are left out.
-//
-// An event's place in the order is that of its oldest matching row. So if only the
-// row of an earlier replay is left of it, it comes where that replay put it.
 func (a *Archive) Replay(ctx context.Context, listener string, filter registry.Filter, options ...registry.Option) (int, error) {
 	target, err := search.FindListener(ctx, a.store, listener)
 	if err != nil {
@@ -46,7 +43,7 @@ func (a *Archive) Replay(ctx context.Context, listener string, filter registry.F
 		store: a.store, target: target, job: search.NewJob(options), skip: map[uuid.UUID]bool{}, settled: began.Add(-commitLag),
 		sel: sel.And(search.Q(`event = ANY (?)`, search.Texts(events))).EndedBy("completed_at", began),
 	}
-	err = r.sel.Batches(ctx, search.OldestFirst, func(ids []int64) error { return r.batch(ctx, ids) })
+	err = r.sel.BatchesByPlace(ctx, func(ids []int64) error { return r.batch(ctx, ids) })
 	return r.job.Done, err
 }
 
@@ -71,7 +68,7 @@ func (a *Archive) subscriptions(ctx context.Context, target search.Listener, eve
 // commitLag is more than passes between a completion's time and its commit.
 const commitLag = 30 * time.Second
 
-// replay is one call of Replay. An event is replayed at the first of its rows. For a row that
+// replay is one call of Replay. An event is replayed at the first of its rows, by place. For a row that
 // completed long enough ago, the database tells which that is. A recent one may have been
 // invisible when its batch was read, so recent events are remembered instead.
 type replay struct {
@@ -100,7 +97,9 @@ func (r *replay) batch(ctx context.Context, ids []int64) error {
 	var replayed int
 	err := search.InTx(ctx, r.store, search.ByIndex, func(tx search.Tx) error {
 		// Two replays to one listener take turns, so each sees the other's rows as owed.
-		if err := tx.Exec(ctx, search.Q(`SELECT pg_advisory_xact_lock(hashtext('{schema}.replay'), ?::int)`, r.target.ID)); err != nil {
+		// Starting parallel workers for a batch's sort would take longer than the batch.
+		if err := tx.Exec(ctx, search.Q(`
+			SELECT pg_advisory_xact_lock(hashtext('{schema}.replay'), ?::int), set_config('max_parallel_workers_per_gather', '0', true)`, r.target.ID)); err != nil {
 			return err
 		}
 		if err := r.noteOwed(ctx, tx); err != nil {
@@ -128,8 +127,8 @@ func (r *replay) batch(ctx context.Context, ids []int64) error {
 		return tx.Each(ctx, search.Q(`
 			WITH recorded AS (
 				INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
-				SELECT event_id, event, version, key, o.shard, payload, metadata, ?::int
-				FROM unnest(?, ?::int[]) WITH ORDINALITY o(id, shard, n), LATERAL (SELECT * FROM {schema}.completed WHERE id = o.id OFFSET 0) c
+				SELECT event_id, event, version, key, o.shard, payload, `+search.MetadataOfCopy+`, ?::int
+				FROM unnest(?, ?::int[]) WITH ORDINALITY o(source, shard, n), LATERAL (SELECT * FROM {schema}.completed WHERE id = o.source OFFSET 0) c
 				ORDER BY n RETURNING id)
 			SELECT count(*), greatest(max(id), ?::bigint) FROM recorded`, r.target.ID, search.IDs(from), store.Ints(shards), r.owedTo),
 			[]any{&replayed, &r.owedTo}, func() {})
@@ -155,10 +154,11 @@ func (r *replay) noteOwed(ctx context.Context, tx search.Tx) error {
 // row if there is one, and else of a row that was not bound for Kafka.
 func (r *replay) originals(ctx context.Context, tx search.Tx, ids []int64) ([]original, error) {
 	return search.Rows(ctx, tx, func(o *original) []any { return []any{&o.id, &o.eventID, &o.key, &o.recent} }, search.Q(`
-		SELECT o.id, c.event_id::text, coalesce(o.key, ''), c.completed_at >= ?::timestamptz FROM {schema}.completed c, LATERAL (
-			SELECT id, key, bool_or(id < c.id AND completed_at < ?::timestamptz AND ?) OVER () AS preceded
+		SELECT o.id, c.event_id::text, coalesce(o.key, ''), c.completed_at >= ?::timestamptz
+		FROM (SELECT *, `+search.Place+` AS place FROM {schema}.completed) c, LATERAL (
+			SELECT id, key, bool_or((`+search.Place+`, id) < (c.place, c.id) AND completed_at < ?::timestamptz AND ?) OVER () AS preceded
 			FROM {schema}.completed WHERE event_id = c.event_id
 			ORDER BY ? DESC, listener = ANY (ARRAY(SELECT id FROM {schema}.listener WHERE starts_with(name, ?))), id LIMIT 1) o
-		WHERE c.id = ANY (?) AND NOT o.preceded ORDER BY c.id`,
+		WHERE c.id = ANY (?) AND NOT o.preceded ORDER BY c.place, c.id`,
 		r.settled, r.settled, r.sel.Where().Opaque(), r.target.Owns(), wiring.ExternalModule+".", search.IDs(ids)))
 }

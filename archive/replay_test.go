@@ -55,6 +55,37 @@ func TestReplayFeedsALaterListenerEachOfItsEventsOnceInOrder(t *testing.T) {
 	})
 }
 
+func TestAnEventKeepsItsPlaceWhenOnlyItsReplayedRowsAreLeft(t *testing.T) {
+	onBothDrivers(t, func(t *testing.T, s *tables.Tables, a *archive.Archive) {
+		ctx := t.Context()
+		var order []uuid.UUID
+		var rows [][]int64
+		for _, metadata := range []string{"", "tenant=7", "", "tenant=7", ""} {
+			order = append(order, uuid.New())
+			rows = append(rows, s.Publish(store.Entry{EventID: order[len(order)-1], Key: "k", Metadata: metadata}))
+		}
+		s.Complete("archive", s.Owed()...)
+		s.Listener(store.Subscription{Name: late, Events: []string{tables.Issued}})
+		for _, i := range []int{4, 3, 0, 1, 0} { // the last copies a copy
+			tables.Counted(t, 1)(a.Replay(ctx, late, registry.Filter{EventID: order[i]}))
+			s.Complete("mark", s.Owed()...)
+			if i != 1 {
+				_, err := a.Purge(ctx, registry.Filter{IDs: rows[i]})
+				require.NoError(t, err)
+			}
+		}
+		for _, ahead := range []string{"0", "1 hour"} {
+			s.SetClock(ahead)
+			tables.Counted(t, 5)(a.Replay(ctx, late, registry.Filter{}))
+			for i, row := range owedTo(t, s, late) {
+				require.Equal(t, order[i], row.EventID)
+				require.Len(t, row.Metadata, i%2)
+			}
+			s.Complete("delete", s.Owed()...)
+		}
+	})
+}
+
 func TestReplayKeepsARoutesKeyToItsTopic(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, s *tables.Tables, a *archive.Archive) {
 		const topic = "externalize.invoices"

@@ -71,15 +71,25 @@ func (sel Selection) Batches(ctx context.Context, order Order, do func(ids []int
 			return err
 		}
 		refs, err := sel.refs(ctx, w, order)
-		for more := err == nil; more; more = err == nil && len(refs) > 0 {
-			ids := take(refs, batchRows, batchBytes)
-			err, refs = do(ids), refs[len(ids):]
-		}
 		if err != nil {
+			return err
+		}
+		if err := inBatches(refs, do); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// inBatches calls do at least once.
+func inBatches(refs []Ref, do func(ids []int64) error) error {
+	for {
+		ids := take(refs, batchRows, batchBytes)
+		if err := do(ids); err != nil || len(ids) == len(refs) {
+			return err
+		}
+		refs = refs[len(ids):]
+	}
 }
 
 // Change is a statement to run on every row of a selection.

@@ -43,6 +43,10 @@ func Key(key string) []byte {
 // payload's writer may have omitted. It is not shown to handlers.
 const OptionalFields = "modulith-optional"
 
+// Origin names the last metadata entry of a replayed row: the id of the row that first gave
+// its event a place in the order. It is not shown to handlers either.
+const Origin = "modulith-origin"
+
 // EncodeMetadata returns metadata as it is stored. Any bytes survive it.
 func EncodeMetadata(metadata map[string]string) string {
 	if len(metadata) == 0 {
@@ -74,6 +78,7 @@ func DecodeMetadata(stored string) (metadata map[string]string, optional string)
 		metadata[name] = values.Get(name)
 	}
 	delete(metadata, OptionalFields)
+	delete(metadata, Origin)
 	return metadata, values.Get(OptionalFields)
 }
 

@@ -126,6 +126,7 @@ func (a *App) metadata(ctx context.Context) (propagation.MapCarrier, string, err
 	metadata := propagation.MapCarrier{}
 	a.Propagator.Inject(ctx, metadata)
 	delete(metadata, store.OptionalFields)
+	delete(metadata, store.Origin)
 	stored := store.EncodeMetadata(metadata)
 	if len(stored) > maxMetadata {
 		return nil, "", fmt.Errorf("%w: the propagator's metadata takes %d bytes, and the limit is %d", ErrTooLarge, len(stored), maxMetadata)
