@@ -5,26 +5,15 @@ import (
 	"slices"
 )
 
-// Handle is embedded in the bus, so that this module's other packages can reach its app.
-type Handle struct{ app *App }
-
-// NewHandle returns the handle of an app.
-func NewHandle(app *App) Handle { return Handle{app} }
-
-func (h Handle) wired() *App { return h.app }
-
-// Of returns a bus's app.
-func Of(bus interface{ wired() *App }) *App { return bus.wired() }
-
 // A Task is work that a feature adds to the bus before it starts.
 type Task struct {
 	Name string
 	Run  func(context.Context) error
 }
 
-// Tasks are the tasks of one kind.
+// Tasks are what features add to the bus, by when it runs.
 type Tasks struct {
-	// Checks find wiring mistakes, which Start reports with all the others.
+	// Checks complete a plan and find its mistakes, which Start reports with all the others.
 	Checks []func(*Plan) []error
 	// AtStart run in Start, once the app can publish and before any listener runs. An error fails Start.
 	AtStart []Task
