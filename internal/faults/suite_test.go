@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/internal/faults/check"
 	"github.com/modulith/modulith/internal/faults/shop"
@@ -100,9 +101,13 @@ func TestTheCheckerCatchesARemovedOrderCheck(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, settings{seed: *seed, rate: lightLoad, odds: 100})
 	r.replace("blockers", `STABLE AS 'SELECT 0::bigint WHERE false'`)
+	// Failed events are kept waiting: behind a backlog, their retries would come before their followers are read.
+	const postpone = `WITH moved AS (UPDATE modulith.publication SET hold = 'asked', due_at = now() + ?::interval WHERE ? RETURNING 1) SELECT count(*) FROM moved`
 	r.awaitRunning("an event to overtake one that failed", func() bool {
+		r.number(postpone, "1 hour", bun.Safe(`hold = 'error' AND state = 'failed'`))
 		return r.number(`SELECT count(*) FROM (SELECT seq < lag(seq) OVER (PARTITION BY destination, key ORDER BY n) AS late FROM truth.effect) e WHERE late`) > 0
 	})
+	r.number(postpone, "0", bun.Safe(`hold = 'asked'`))
 	report := r.finish()
 	assert.Positive(t, report.Count(check.Disordered), "%s", report)
 }

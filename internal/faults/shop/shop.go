@@ -79,6 +79,9 @@ func Run(config Config) error {
 		return err
 	}
 	cluster := kafka.Config{Brokers: config.Brokers, Timeout: 2 * time.Second}
+	// Unlike Kafka, kfake starts a rebalance's wait for a killed member anew at each join. Members
+	// that soon gave up and joined again would keep it from ever ending.
+	patient := kafka.Config{Brokers: config.Brokers, Timeout: 20 * time.Second}
 	publisher := &mortal{Publisher: kafka.Publisher(cluster), shop: s}
 	bus := modulith.New(s.db, modulith.Config{
 		Lease:       Lease,
@@ -102,7 +105,7 @@ func Run(config Config) error {
 	var consumed error
 	loading, rest := context.WithCancel(ctx)
 	defer rest()
-	running.Go(func() { consumed = consumer.Run(ctx, kafka.Subscriber(cluster, Group)) })
+	running.Go(func() { consumed = consumer.Run(ctx, kafka.Subscriber(patient, Group)) })
 	running.Go(func() {
 		s.load(loading)
 		fmt.Println(Rest)
