@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	embedded "github.com/fergusstrange/embedded-postgres"
@@ -74,18 +75,36 @@ func installed() (dirs []string) {
 // outlives a killed parent. An unknown encoding stops it just after unpacking.
 func download(scratch string) (string, error) {
 	root := filepath.Join(scratch, "downloaded")
-	err := embedded.NewDatabase(embedded.DefaultConfig().
+	fetcher := embedded.NewDatabase(embedded.DefaultConfig().
 		Version(embedded.V17).
 		Port(0).
 		BinariesPath(root).
 		RuntimePath(filepath.Join(scratch, "unused")).
 		Encoding("unpack-only").
-		Logger(io.Discard)).Start()
+		Logger(io.Discard))
+	err := fetcher.Start()
+	removeLog(fetcher)
 	bin := filepath.Join(root, "bin")
 	if !holdsServer(bin) {
 		return "", fmt.Errorf("PostgreSQL %d or newer is not installed, and its download failed: %w", oldestMajor, err)
 	}
 	return bin, nil
+}
+
+// removeLog deletes the file that the library leaves in the system's temporary
+// folder at each start. It offers no way to place that file, or to learn its name.
+func removeLog(fetcher *embedded.EmbeddedPostgres) {
+	field := reflect.ValueOf(fetcher)
+	for _, name := range []string{"syncedLogger", "file"} {
+		if field = reflect.Indirect(field); field.Kind() != reflect.Struct {
+			return
+		}
+		field = field.FieldByName(name)
+	}
+	if field.IsValid() && field.Type() == reflect.TypeFor[*os.File]() && !field.IsNil() {
+		log := (*os.File)(field.UnsafePointer())
+		_, _ = log.Close(), os.Remove(log.Name()) // a leftover is no reason to fail
+	}
 }
 
 func holdsServer(dir string) bool {
