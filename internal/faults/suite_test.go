@@ -105,7 +105,8 @@ func TestTheCheckerCatchesARemovedOrderCheck(t *testing.T) {
 	const postpone = `WITH moved AS (UPDATE modulith.publication SET hold = 'asked', due_at = now() + ?::interval WHERE ? RETURNING 1) SELECT count(*) FROM moved`
 	r.awaitRunning("an event to overtake one that failed", func() bool {
 		r.number(postpone, "1 hour", bun.Safe(`hold = 'error' AND state = 'failed'`))
-		return r.number(`SELECT count(*) FROM (SELECT seq < lag(seq) OVER (PARTITION BY destination, key ORDER BY n) AS late FROM truth.effect) e WHERE late`) > 0
+		return r.number(`SELECT count(*) FROM (SELECT seq > 1 + lag(seq) OVER (PARTITION BY destination, key ORDER BY n) AS early
+			FROM truth.effect WHERE key LIKE 'hot-%') e WHERE early`) > 0
 	})
 	r.number(postpone, "0", bun.Safe(`hold = 'asked'`))
 	report := r.finish()
