@@ -30,13 +30,16 @@ type TestingT interface {
 }
 
 // Verify fails the test once for each violation in the application in dir, which
-// is relative to the test's package.
+// is relative to the test's package. It also fails if dir has fewer than two modules.
 func Verify(t TestingT, dir string) {
 	t.Helper()
 	report, err := Check(t.Context(), dir)
 	if err != nil {
 		t.Errorf("%v", err)
 		return
+	}
+	if len(report.Modules) < 2 {
+		t.Errorf("%s has fewer than two modules, and so no boundary to check; name the folder whose subfolders are the modules", dir)
 	}
 	for _, violation := range report.Violations {
 		t.Errorf("%s", violation)

@@ -188,7 +188,7 @@ func (r *recorder) Errorf(format string, args ...any) {
 }
 
 func TestVerifyFailsTheTest(t *testing.T) {
-	for dir, want := range map[string]string{"testdata/shop": "orders.go:4: ", "testdata/missing": "testdata/missing"} {
+	for dir, want := range map[string]string{"testdata/shop": "orders.go:4: ", "testdata/missing": "testdata/missing", "testdata/app/billing": "fewer than two modules"} {
 		r := &recorder{T: t}
 		boundaries.Verify(r, dir)
 		require.Len(t, r.failures, 1)
