@@ -20,6 +20,7 @@ import (
 	"github.com/uptrace/bun"
 	"golang.org/x/time/rate"
 
+	"github.com/modulith/modulith/internal/lanes"
 	"github.com/modulith/modulith/internal/store"
 )
 
@@ -36,6 +37,8 @@ type Listener struct {
 	External      bool // it waits on a broker: it takes no shared worker, and time alone never fails it
 	Handle        func(ctx context.Context, rows []*store.Publication, transact Transact) error
 	Settled       func(Tally) // optional; called when outcomes have been stored
+
+	Group lanes.Grouping // optional; with it, Handle may return RowErrors
 }
 
 // Transact runs fn in a transaction that also completes the rows being handled.

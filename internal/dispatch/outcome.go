@@ -63,7 +63,9 @@ func (w *worker) finish(err error) {
 	case w.abandoned:
 		w.unpin(w.hung)
 	case err != nil:
-		w.fail(err)
+		if !w.failApart(err) {
+			w.fail(err)
+		}
 	default:
 		w.succeed()
 	}

@@ -57,7 +57,7 @@ type pump struct {
 func newPump(t *tenure, l *Listener, c *claim) *pump {
 	const quiet = 10 * time.Second
 	return &pump{
-		t: t, Listener: l, claim: c, lanes: lanes.New(l.Ordered), workers: map[*worker]struct{}{},
+		t: t, Listener: l, claim: c, lanes: lanes.New(l.Ordered).GroupBy(l.Group), workers: map[*worker]struct{}{},
 		window:     lanes.Load{Rows: max(windowRows, 2*l.Concurrency, 2*l.Batch), Bytes: min(listenerBytes, instanceBytes/len(t.listeners))},
 		wakeReader: newSignal(), wakeSettler: newSignal(),
 		logFailure: rate.Sometimes{Interval: quiet}, logDead: rate.Sometimes{Interval: quiet},

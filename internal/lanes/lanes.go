@@ -36,6 +36,7 @@ type lane struct {
 	back      int64 // where reading resumes when the lane is removed
 	shut      bool  // it takes no more rows
 	ready     bool  // it is in a ready queue
+	member    membership
 }
 
 // Load is an amount of rows.
@@ -58,6 +59,8 @@ type Set struct {
 	// Held rows queue apart, so that a mass of failures can't crowd out new rows.
 	fresh, held class
 	heldTurn    bool
+
+	grouping Grouping
 }
 
 type class struct {
@@ -123,6 +126,9 @@ func (s *Set) Take(rows []*Row, maxHeld int) []*Row {
 	from := &s.fresh
 	if s.heldTurn = !s.heldTurn; s.held.running < maxHeld && s.held.next() != nil && (s.heldTurn || s.fresh.next() == nil) {
 		from = &s.held
+	}
+	if s.grouping != nil {
+		return s.takeGroup(rows, from)
 	}
 	limit := math.MaxInt
 	for l := from.next(); l != nil; l = from.next() {

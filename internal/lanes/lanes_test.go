@@ -146,6 +146,9 @@ func TestEveryRowSucceedsOnceAndInOrderWhateverIsCutOrFails(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{set: lanes.New(true), rewind: store.CaughtUp, owed: map[string][]int64{}}
 		limit := rapid.IntRange(1, 4).Draw(t, "batch")
+		if rapid.Bool().Draw(t, "grouped") {
+			m.set.GroupBy(byLength)
+		}
 		t.Repeat(map[string]func(*rapid.T){
 			"publish": func(t *rapid.T) {
 				for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"", "a", "b", "cc"}), 1, 4).Draw(t, "keys") {

@@ -56,17 +56,24 @@ func (l *Listener) count(counter metric.Int64Counter, n int) {
 	}
 }
 
-// Attempt times handle, and runs it in a consumer's span. That is a child of the span in ctx, if
-// there is one, and links to the publishers of the rows.
+// Attempt runs handle between Begin and its end.
 func (l *Listener) Attempt(ctx context.Context, rows []*store.Publication, handle func(context.Context) error) (err error) {
+	ctx, end := l.Begin(ctx, rows)
+	err = ErrPanic
+	defer func() { end(err) }()
+	return handle(ctx)
+}
+
+// Begin times an attempt until end is called, and starts a consumer's span. That is a child of
+// the span in ctx, if there is one, and links to the publishers of the rows.
+func (l *Listener) Begin(ctx context.Context, rows []*store.Publication) (_ context.Context, end func(error)) {
 	span := trace.SpanFromContext(context.Background())
 	if l.tracing() {
 		ctx, span = l.tracer.Start(ctx, l.spanName, trace.WithSpanKind(trace.SpanKindConsumer),
 			trace.WithAttributes(l.processing...), trace.WithAttributes(l.describe(rows)...), trace.WithLinks(l.publishers(rows)...))
 	}
 	began := time.Now()
-	err = errPanic
-	defer func() {
+	return ctx, func(err error) {
 		took, outcome := time.Since(began), l.succeeded
 		if err != nil {
 			outcome = metric.WithAttributes(append(slices.Clip(l.processing), fail(span, err))...)
@@ -77,8 +84,7 @@ func (l *Listener) Attempt(ctx context.Context, rows []*store.Publication, handl
 		}
 		l.handlerTime.Record(ctx, took.Seconds(), outcome)
 		span.End()
-	}()
-	return handle(ctx)
+	}
 }
 
 func (l *Listener) describe(rows []*store.Publication) []attribute.KeyValue {

@@ -23,7 +23,7 @@ func (t *Telemetry) Publish(ctx context.Context, events map[string]int, publish 
 		about = append(about, semconv.MessagingBatchMessageCount(total))
 	}
 	ctx, span := t.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(about...))
-	err = errPanic
+	err = ErrPanic
 	defer func() {
 		outcome := t.operation("send")
 		if err != nil {

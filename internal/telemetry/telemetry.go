@@ -112,13 +112,13 @@ func (t *Telemetry) operation(name string) []attribute.KeyValue {
 	}
 }
 
-// errPanic stands for the error of code that did not return.
-var errPanic = errors.New("panic")
+// ErrPanic stands for the error of code that did not return.
+var ErrPanic = errors.New("panic")
 
 // fail marks the span, and returns the error's type. Its text may quote a payload, so that stays out.
 func fail(span trace.Span, err error) attribute.KeyValue {
 	kind := semconv.ErrorType(err)
-	if errors.Is(err, errPanic) {
+	if errors.Is(err, ErrPanic) {
 		kind = semconv.ErrorTypeKey.String("panic")
 	}
 	span.SetAttributes(kind)

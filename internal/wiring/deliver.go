@@ -34,6 +34,8 @@ type Delivery struct {
 	Payload  []byte // as stored, in Info.Version
 	Optional string // the fields that the payload's writer may have omitted
 	Value    any    // a *T, once decoded
+
+	Context context.Context // its own, if the listener has Groups
 }
 
 // Decode sets Value, unless it is set. Its error makes the publication dead.
@@ -58,7 +60,7 @@ type subscriber struct {
 
 func (s *subscriber) dispatched() dispatch.Listener {
 	return dispatch.Listener{
-		ID: s.id, Name: s.ID(), Concurrency: s.Concurrency, Batch: max(1, s.Batch), Timeout: s.Timeout, Retry: s.Retry,
+		ID: s.id, Name: s.ID(), Concurrency: s.Concurrency, Batch: max(1, s.Batch, s.Groups.Size), Group: s.Groups.Of, Timeout: s.Timeout, Retry: s.Retry,
 		Ordered: !s.Unordered, Transactional: s.Transactional, External: s.External, Handle: s.deliver, Settled: s.telemetry.Settled,
 	}
 }
@@ -74,6 +76,9 @@ func (s *subscriber) deliver(ctx context.Context, rows []*store.Publication, tra
 		if s.Raw || s.wants(d.Type, d.Value) {
 			deliveries = append(deliveries, d)
 		}
+	}
+	if s.Groups.Of != nil {
+		return s.runGroup(ctx, rows, deliveries)
 	}
 	// bun hands the context of BeginTx to nested transactions, so it has to be complete by then.
 	// A batch has many publishers, and so takes none's trace or tenant.

@@ -34,6 +34,8 @@ type Listener struct {
 
 	// External means that it waits on a broker: it takes no shared worker, and a timeout is an outage.
 	External bool
+	// Groups, if not zero, lets Handle take several events at once.
+	Groups Groups
 	// Raw leaves Delivery.Value nil until Decode is called, and leaves Conditions to Handle at delivery.
 	Raw bool
 	// Key, if set, may replace the key that orders this listener's row. It gets a *T at publish.
