@@ -27,8 +27,9 @@
 //
 // Each topic is a listener, with the id "externalize.<topic>". Its publications
 // are written in the publisher's transaction, and complete when the broker has
-// acknowledged the record. Up to 1,000 keys of a topic are in flight at once,
-// and each key's events go in order, across all the event types of the topic.
+// acknowledged the record. Many keys of a topic are in flight at once, and
+// each key's events go in order, across all the event types of the topic. A
+// [BatchPublisher] gets many keys in one call.
 //
 // Delivery is at least once. A repeat has the same id and value, so a consumer
 // can drop it.

@@ -27,8 +27,8 @@ const (
 // record's key: "partition_key". It is absent if there is no key.
 const MetadataKey = record.MetadataKey
 
-// inFlight is how many keys of one topic wait on the broker at once. A
-// Watermill publisher blocks for each message, so this is what fills its batches.
+// inFlight is how many calls of Publish may wait on the broker for one topic.
+// A plain Watermill publisher blocks for each message, so this is what fills its batches.
 const inFlight = 1000
 
 // Externalizer is the value of the bus's Config.Externalize. Make one with [To].
@@ -41,6 +41,7 @@ type Externalizer wiring.Sealed[wiring.Externalizer]
 // has the message, and should give up when the message's context ends. Its
 // errors count as an outage, unless it marks them with [listener.Permanent].
 // If it has a method Validate() error, the bus's Start reports that error.
+// Each call has one message, unless the publisher is a [BatchPublisher].
 func To(publisher message.Publisher, routes ...AnyRoute) Externalizer {
 	f := forwarder{publisher, record.Rules(routes)}
 	return Externalizer(wiring.Seal(wiring.Externalizer{Listeners: f.listeners, Close: f.close}))
@@ -52,9 +53,17 @@ type forwarder struct {
 }
 
 func (f forwarder) listeners(events *catalog.Catalog) ([]*wiring.Listener, []error) {
-	listeners, problems := record.Listeners(events, f.rules, f.send)
+	send := f.send
+	batcher, batches := f.publisher.(BatchPublisher)
+	if batches {
+		send = f.sendBatch
+	}
+	listeners, problems := record.Listeners(events, f.rules, send)
 	for _, l := range listeners {
 		l.External, l.Concurrency = true, inFlight
+		if batches {
+			l.Groups = wiring.Groups{Size: batchSize, Of: func(key string) (int, bool) { return batcher.Partition(l.Name, key) }}
+		}
 	}
 	if err := f.validate(); err != nil {
 		problems = append(problems, err)
@@ -75,20 +84,24 @@ func (f forwarder) validate() error {
 
 func (f forwarder) send(ctx context.Context, _ bun.IDB, records []*record.Record) error {
 	for _, r := range records {
-		if err := f.publish(ctx, r); err != nil {
-			return err
+		if err := f.publisher.Publish(r.Topic, newMessage(ctx, r)); err != nil {
+			return classify(err)
 		}
 	}
 	return nil
 }
 
-func (f forwarder) publish(ctx context.Context, r *record.Record) error {
+func newMessage(ctx context.Context, r *record.Record) *message.Message {
 	msg := message.NewMessageWithContext(ctx, r.Headers[HeaderID], r.Value)
 	msg.Metadata = r.Headers
 	if r.Key != "" {
 		msg.Metadata[MetadataKey] = r.Key
 	}
-	err := f.publisher.Publish(r.Topic, msg)
+	return msg
+}
+
+// classify makes a publisher's error an outage, unless it is permanent.
+func classify(err error) error {
 	if _, permanent := errors.AsType[*dispatch.PermanentError](err); permanent {
 		return err
 	}

@@ -29,6 +29,7 @@
 //
 // # Throughput
 //
-// Concurrent sends share batches. Each topic has up to 1 MB in flight, and a
+// The messages of one call go together, and concurrent calls share requests.
+// None waits for a batch to fill. Each topic has up to 1 MB in flight, and a
 // larger record travels alone.
 package kafka

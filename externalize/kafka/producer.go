@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,22 +19,25 @@ const maxRecordBytes = 64 << 20
 
 // producer is one idempotent Kafka producer, with connections of its own.
 type producer struct {
-	publisher *wkafka.Publisher
-	dialer    *dialer
-	cut       context.CancelFunc
-	failed    atomic.Bool // a send has failed for a reason other than its record
+	publisher  *wkafka.Publisher
+	sarama     sarama.SyncProducer // the publisher's
+	partitions *partitions
+	dialer     *dialer
+	cut        context.CancelFunc
+	failed     atomic.Bool // a send has failed for a reason other than its record
 }
 
 // connect returns a producer whose connections end with ctx.
-func connect(ctx context.Context, config Config, topic string) (*producer, error) {
+func connect(ctx context.Context, config Config, topic string, partitions *partitions) (*producer, error) {
 	ctx, cut := context.WithCancel(ctx)
-	p := &producer{dialer: &dialer{ctx: ctx, timeout: config.timeout()}, cut: cut}
+	p := &producer{dialer: &dialer{ctx: ctx, timeout: config.timeout()}, cut: cut, partitions: partitions}
 	err := probe(config.addresses(), p.settings(config), topic)
 	if err == nil {
 		p.publisher, err = wkafka.NewPublisher(wkafka.PublisherConfig{
 			Brokers:               config.addresses(),
 			Marshaler:             marshaler{},
 			OverwriteSaramaConfig: p.settings(config),
+			Tracer:                tap{producer: p},
 		}, nil)
 	}
 	if err != nil {
@@ -52,7 +54,7 @@ func (p *producer) settings(config Config) *sarama.Config {
 	s.Producer.Idempotent = true
 	s.Producer.RequiredAcks = sarama.WaitForAll
 	s.Producer.Timeout = (config.timeout() / 3).Truncate(time.Millisecond) + time.Millisecond
-	s.Producer.Partitioner = sarama.NewMurmur2Partitioner
+	s.Producer.Partitioner = p.partitions.partitioner
 	s.Producer.MaxMessageBytes = maxRecordBytes
 	s.Producer.Return.Successes = true
 	s.Producer.Retry.Max = 5
@@ -99,23 +101,40 @@ func (p *producer) close() error {
 	return p.publisher.Close()
 }
 
-// marshaler is Watermill's, except that it moves the key from the headers to
-// the record. Watermill's own would send every keyless record to one partition.
-type marshaler struct{}
+// send returns when the broker has answered for every message. For several, its error is a BatchError.
+func (p *producer) send(topic string, messages []*message.Message) error {
+	if len(messages) == 1 {
+		return p.publisher.Publish(topic, messages[0])
+	}
+	errs := make(externalize.BatchError, len(messages))
+	records := make([]*sarama.ProducerMessage, 0, len(messages))
+	sheet := newSheet(topic, messages)
+	for i, msg := range messages {
+		record, err := sheet.add(msg)
+		if errs[i] = err; err == nil {
+			record.Metadata = &errs[i]
+			records = append(records, record)
+		}
+	}
+	err := p.sarama.SendMessages(records)
+	failures, itemized := errors.AsType[sarama.ProducerErrors](err)
+	if err != nil && !itemized {
+		return err
+	}
+	for _, failure := range failures {
+		*failure.Msg.Metadata.(*error) = failure.Err //nolint:forcetypeassert // set above
+	}
+	return batchError(errs)
+}
 
-func (marshaler) Marshal(topic string, msg *message.Message) (*sarama.ProducerMessage, error) {
-	record, err := wkafka.DefaultMarshaler{}.Marshal(topic, msg)
-	if err != nil {
-		return nil, errors.Join(sarama.ErrInvalidRecord, err)
-	}
-	record.Headers = slices.DeleteFunc(record.Headers, func(h sarama.RecordHeader) bool {
-		return string(h.Key) == externalize.MetadataKey
-	})
-	if key := msg.Metadata.Get(externalize.MetadataKey); key != "" {
-		record.Key = sarama.StringEncoder(key)
-	}
-	if msg.Payload == nil {
-		record.Value = sarama.ByteEncoder{} // a null value would delete the key from a compacted topic
-	}
-	return record, nil
+// tap learns the sarama producer of Watermill's publisher, which offers no other way to
+// it, and by itself waits for each message's answer before it sends the next.
+type tap struct {
+	wkafka.SaramaTracer // a publisher calls only WrapSyncProducer
+	producer            *producer
+}
+
+func (t tap) WrapSyncProducer(_ *sarama.Config, p sarama.SyncProducer) sarama.SyncProducer {
+	t.producer.sarama = p
+	return p
 }

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*broker.Server
 	t         *testing.T
-	publisher message.Publisher
+	publisher externalize.BatchPublisher
 }
 
 func newRig(t *testing.T, partitions int32, config kafka.Config, opts broker.Options) *rig {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,8 @@ type topic struct {
 	config Config
 	life   context.Context // ends when the publisher closes
 
+	partitions partitions
+
 	inFlight *semaphore.Weighted
 	// ready is false at first, and after a send has failed or been abandoned.
 	// The next send then waits for all earlier ones to end, so it overtakes none.
@@ -36,24 +39,67 @@ type topic struct {
 	refusedAt time.Time
 }
 
-// send returns when the broker has acknowledged the message, or ctx has ended.
+// send returns when the broker has answered for messages of different keys, or ctx has ended.
+// It puts each message's error in errs.
+func (t *topic) send(ctx context.Context, messages []*message.Message, errs []error) {
+	for len(messages) > 0 {
+		n, share := fit(messages)
+		err := t.try(ctx, messages[:n], share)
+		if err != nil {
+			t.sortOut(ctx, messages[:n], share, err, errs)
+		}
+		messages, errs = messages[n:], errs[n:]
+	}
+}
+
+// fit returns how many of the first messages go together, and their share of the window.
+func fit(messages []*message.Message) (n int, share int64) {
+	for _, msg := range messages {
+		more := share + size(msg)
+		if more > window && n > 0 {
+			break
+		}
+		n, share = n+1, more
+	}
+	return n, min(share, window)
+}
+
+func (t *topic) try(ctx context.Context, messages []*message.Message, share int64) error {
+	if err := t.prepare(ctx); err != nil {
+		return err
+	}
+	return t.run(ctx, share, func() error { return t.produce(messages) })
+}
+
+// sortOut puts in errs what becomes of each message of a try that failed.
+func (t *topic) sortOut(ctx context.Context, messages []*message.Message, share int64, err error, errs []error) {
+	var again sync.WaitGroup
+	for i, msg := range messages {
+		if errs[i] = errorAt(err, i); blamesRecord(errs[i]) {
+			own := share
+			if len(messages) > 1 {
+				own = min(size(msg), window-1) // it was not alone
+			}
+			again.Go(func() { errs[i] = t.insist(ctx, msg, own, errs[i]) })
+		}
+	}
+	again.Wait()
+}
+
+// insist follows the refusal of a message that had a share of the window.
 //
 // A broker refuses a whole batch for one bad record, or for their total size.
 // So a refused record goes again in ever smaller company, and is to blame only
 // if it is refused alone.
-func (t *topic) send(ctx context.Context, msg *message.Message) error {
-	for share := min(size(msg), window); ; share = min(4*share, window) {
-		if err := t.prepare(ctx); err != nil {
-			return err
-		}
-		err := t.run(ctx, share, func() error { return t.produce(msg) })
-		if !blamesRecord(err) {
-			return err
-		}
+func (t *topic) insist(ctx context.Context, msg *message.Message, share int64, err error) error {
+	for blamesRecord(err) {
 		if share == window {
 			return listener.Permanent(fmt.Errorf("the record of %d bytes is refused: %w", len(msg.Payload), err))
 		}
+		share = min(4*share, window)
+		err = t.try(ctx, []*message.Message{msg}, share)
 	}
+	return err
 }
 
 // run does a job within its share of the window. When ctx ends it returns, but
@@ -80,14 +126,16 @@ func (t *topic) run(ctx context.Context, share int64, job func() error) error {
 	}
 }
 
-func (t *topic) produce(msg *message.Message) error {
+func (t *topic) produce(messages []*message.Message) error {
 	if t.producer == nil { // a reconnection failed while this send was queued
 		return t.refusal
 	}
-	err := t.producer.publisher.Publish(t.name, msg)
-	if err != nil && !blamesRecord(err) {
-		t.producer.failed.Store(true)
-		t.ready.Store(false)
+	err := t.producer.send(t.name, messages)
+	for i := 0; err != nil && i < len(messages); i++ {
+		if own := errorAt(err, i); own != nil && !blamesRecord(own) {
+			t.producer.failed.Store(true)
+			t.ready.Store(false)
+		}
 	}
 	return err
 }
@@ -122,7 +170,7 @@ func (t *topic) reconnect() (err error) {
 		}
 		_ = p.close() // it could only repeat what the failed sends have reported
 	}
-	t.producer, err = connect(t.life, t.config, t.name)
+	t.producer, err = connect(t.life, t.config, t.name, &t.partitions)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,6 +88,44 @@ func TestOneTraceRunsFromTheRequestThroughAListenerIntoKafkasHeaders(t *testing.
 		"messaging.system.name": "modulith", "messaging.operation.type": "process",
 		"messaging.destination.name": "billing.Issued", "messaging.message.id": records[0].Headers["id"],
 	})
+}
+
+func TestEventsThatAreSentTogetherEachHaveTheirOwnSpanTraceAndOutcome(t *testing.T) {
+	const events = 20
+	recorder := installTracing(t)
+	server, err := broker.Start(t.Context(), broker.Options{Private: true})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, server.Stop()) })
+	require.NoError(t, server.CreateTopic(t.Context(), "orders", 1))
+	s := newShop(t, modulith.Config{Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: server.Brokers}),
+		externalize.Route[order]{Topic: "orders", Key: func(order) string { return "" }})})
+	require.NoError(t, s.Start(t.Context()))
+
+	require.NoError(t, s.db.RunInTx(t.Context(), nil, func(ctx context.Context, tx bun.Tx) (err error) {
+		for range events {
+			err = errors.Join(err, s.orders.Publish(ctx, tx, order{}))
+		}
+		return errors.Join(err, s.orders.Publish(ctx, tx, order{Outcome: strings.Repeat("x", 2<<20)}))
+	}))
+	spans := s.ended(recorder)
+
+	require.Len(t, spans["process externalize.orders"], events+1)
+	parents := map[any]trace.SpanContext{}
+	for _, span := range spans["process externalize.orders"] {
+		if span.Status().Code != codes.Error {
+			parents[attributes(span)["messaging.message.id"]] = span.Parent()
+		}
+	}
+	require.Len(t, parents, events)
+	records, err := server.Read(t.Context(), "orders", events)
+	require.NoError(t, err)
+	traces := map[trace.TraceID]bool{}
+	for _, record := range records {
+		carried := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier(record.Headers)))
+		assert.Equal(t, carried, parents[record.Headers["id"]])
+		traces[carried.TraceID()] = true
+	}
+	assert.Len(t, traces, events)
 }
 
 func TestABatchLinksToEachOfItsPublishersOnce(t *testing.T) {

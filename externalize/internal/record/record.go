@@ -32,6 +32,8 @@ type Record struct {
 	Key     string // empty for none
 	Value   []byte
 	Headers map[string]string // the record's own, to keep or change
+
+	From *wiring.Delivery
 }
 
 // Rule is an externalize.Route without its type parameter. Each function is
@@ -56,7 +58,7 @@ func (r *Rule) build(d *wiring.Delivery) (*Record, error) {
 	if r.When != nil && !r.When(d.Value) {
 		return nil, nil
 	}
-	record := &Record{Topic: r.Topic, Key: d.Key, Value: d.Payload, Headers: headers(d)}
+	record := &Record{Topic: r.Topic, Key: d.Key, Value: d.Payload, Headers: headers(d), From: d}
 	if r.Key != nil {
 		record.Key = r.Key(d.Value)
 	}

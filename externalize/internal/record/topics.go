@@ -13,6 +13,7 @@ import (
 	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/internal/catalog"
+	"github.com/modulith/modulith/internal/dispatch"
 	"github.com/modulith/modulith/internal/wiring"
 )
 
@@ -102,6 +103,9 @@ func (t topic) listener(name string, send Send) *wiring.Listener {
 	}
 	l.Events = slices.SortedFunc(maps.Keys(t), func(a, b *catalog.Event) int { return strings.Compare(a.Name, b.Name) })
 	l.Handle = func(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery) error {
+		if l.Groups.Of != nil {
+			return t.sendApart(ctx, deliveries, send)
+		}
 		records := make([]*Record, 0, len(deliveries))
 		for i := range deliveries {
 			record, err := t[deliveries[i].Type].build(&deliveries[i])
@@ -122,6 +126,29 @@ func (t topic) listener(name string, send Send) *wiring.Listener {
 		}
 	}
 	return l
+}
+
+// sendApart lets an event that can't become a record fail alone.
+func (t topic) sendApart(ctx context.Context, deliveries []wiring.Delivery, send Send) error {
+	records := make([]*Record, 0, len(deliveries))
+	failed := dispatch.RowErrors{}
+	for i := range deliveries {
+		if record, err := t[deliveries[i].Type].build(&deliveries[i]); err != nil {
+			failed[deliveries[i].PublicationID] = err
+		} else if record != nil {
+			records = append(records, record)
+		}
+	}
+	err := send(ctx, nil, records)
+	if len(failed) == 0 {
+		return err
+	}
+	for _, record := range records {
+		if err := dispatch.ErrorOf(err, record.From.PublicationID); err != nil {
+			failed[record.From.PublicationID] = err
+		}
+	}
+	return failed
 }
 
 func (t topic) selects(event *catalog.Event, pointer any) bool {

@@ -82,7 +82,7 @@ func Run(config Config) error {
 	// Unlike Kafka, kfake starts a rebalance's wait for a killed member anew at each join. Members
 	// that soon gave up and joined again would keep it from ever ending.
 	patient := kafka.Config{Brokers: config.Brokers, Timeout: 20 * time.Second}
-	publisher := &mortal{Publisher: kafka.Publisher(cluster), shop: s}
+	publisher := &mortal{BatchPublisher: kafka.Publisher(cluster), shop: s}
 	bus := modulith.New(s.db, modulith.Config{
 		Lease:       Lease,
 		Resubmit:    modulith.Resubmit{Schedule: "@every 1s", OlderThan: time.Nanosecond},
@@ -144,13 +144,13 @@ func (s *shop) note(note check.Note) error { return json.NewEncoder(s.journal).E
 
 // mortal is a publisher that can kill its process between the broker's acknowledgement and the completion.
 type mortal struct {
-	message.Publisher
+	externalize.BatchPublisher
 	shop   *shop
 	doomed atomic.Bool
 }
 
 func (m *mortal) Publish(topic string, messages ...*message.Message) error {
-	if err := m.Publisher.Publish(topic, messages...); err != nil || !m.doomed.Load() {
+	if err := m.BatchPublisher.Publish(topic, messages...); err != nil || !m.doomed.Load() {
 		return err
 	}
 	self, err := os.FindProcess(os.Getpid())
