@@ -16,8 +16,9 @@ type Codec interface {
 type format struct {
 	typ   reflect.Type
 	codec Codec
-	json  *jsonCodec // the codec, if it is the default one
-	shape *shape     // nil unless the default codec reads the struct field by field
+	json  *jsonCodec  // the codec, if it is the default one
+	exact exactReader // of the default codec
+	shape *shape      // nil unless the default codec reads the struct field by field
 }
 
 // newFormat also reports why the codec could not bring a t back.
@@ -25,7 +26,7 @@ func newFormat(t reflect.Type, codec Codec) (format, []error) {
 	f := format{typ: t, codec: codec}
 	if json, ok := codec.(*jsonCodec); ok {
 		var faults []error
-		f.json = json
+		f.json, f.exact = json, newExactReader(t)
 		f.shape, faults = shapeOf(t)
 		return f, faults
 	}
@@ -58,6 +59,11 @@ func (f format) encode(pointer any) (payload []byte, err error) {
 
 func (f format) decode(payload []byte, optional string) (pointer any, err error) {
 	defer recoverAs("unmarshaling", &err)
+	if f.json != nil {
+		if pointer = f.exact.read(payload); pointer != nil {
+			return pointer, nil
+		}
+	}
 	pointer = reflect.New(f.typ).Interface()
 	if f.json == nil {
 		if err := f.codec.Unmarshal(payload, pointer); err != nil {
@@ -65,10 +71,6 @@ func (f format) decode(payload []byte, optional string) (pointer any, err error)
 		}
 		return pointer, nil
 	}
-	if f.json.unmarshalExactly(payload, pointer) {
-		return pointer, nil
-	}
-	pointer = reflect.New(f.typ).Interface()
 	if err := f.json.Unmarshal(payload, pointer); err != nil {
 		return nil, err
 	}

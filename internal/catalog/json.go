@@ -6,9 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // JSON returns the default codec: encoding/json, except that it refuses invalid
@@ -16,17 +21,12 @@ import (
 func JSON() Codec { return &jsonCodec{} }
 
 type jsonCodec struct {
-	writers, readers sync.Pool
+	writers sync.Pool
 }
 
 type jsonWriter struct {
 	buffer  bytes.Buffer
 	encoder *json.Encoder
-}
-
-type jsonReader struct {
-	source  bytes.Reader
-	decoder *json.Decoder
 }
 
 func (*jsonCodec) ContentType() string { return "application/json" }
@@ -36,7 +36,7 @@ func (c *jsonCodec) Marshal(v any) ([]byte, error) {
 	if err != nil {
 		return nil, redact(err)
 	}
-	if !utf8.Valid(payload) || c.replacedText(v, payload) {
+	if !utf8.Valid(payload) || c.replacedByEscape(v, payload) || replacedByRune(v, payload) {
 		return nil, errors.New("a string holds invalid UTF-8, which JSON would alter; use a []byte field, or strings.ToValidUTF8")
 	}
 	return payload, nil
@@ -58,10 +58,10 @@ func (c *jsonCodec) marshal(v any) ([]byte, error) {
 	return payload, nil
 }
 
-// replacedText reports whether encoding/json replaced invalid UTF-8. It writes
+// replacedByEscape reports whether encoding/json replaced invalid UTF-8. Go 1.26 writes
 // the escape \ufffd for a bad byte, but a real U+FFFD as it is. So an escape that
 // it made is gone after a round trip, while one in a RawMessage stays.
-func (c *jsonCodec) replacedText(v any, payload []byte) bool {
+func (c *jsonCodec) replacedByEscape(v any, payload []byte) bool {
 	escape := []byte(`\ufffd`)
 	escapes := bytes.Count(payload, escape)
 	if escapes == 0 {
@@ -75,41 +75,44 @@ func (c *jsonCodec) replacedText(v any, payload []byte) bool {
 	return err != nil || bytes.Count(again, escape) < escapes
 }
 
+// replacedByRune does so from Go 1.27 on, which writes a bad byte as a real U+FFFD.
+func replacedByRune(v any, payload []byte) bool {
+	marshals := func(invalid bool) bool {
+		_, err := jsonv2.Marshal(v, jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(invalid))
+		return err == nil
+	}
+	return bytes.Contains(payload, []byte("\ufffd")) && !marshals(false) && marshals(true)
+}
+
+// Unmarshal reads a copy, as users' unmarshalers may keep or change the bytes that they are lent.
 func (*jsonCodec) Unmarshal(data []byte, v any) error {
-	if err := json.Unmarshal(data, v); err != nil {
+	err := json.Unmarshal(bytes.Clone(data), v)
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		kind, _, _ := strings.Cut(e.Value, " ")
+		return fmt.Errorf("%s holds a JSON %s that does not fit %s; %s", place(fieldsOf(reflect.TypeOf(v), e.Field)), kind, e.Type, mendByUpcast)
+	} else if err != nil {
 		return redact(err)
 	}
 	return nil
 }
 
-// unmarshalExactly is the fast path: it reports whether data is one object with
-// no unknown field. If not, v is left half filled.
-func (c *jsonCodec) unmarshalExactly(data []byte, v any) bool {
-	if len(data) == 0 || data[0] != '{' {
-		return false
+// fieldsOf keeps the steps of an error's path that are fields of t. From Go 1.27 on, the keys of maps are among them.
+func fieldsOf(t reflect.Type, path string) string {
+	var fields []string
+	s, _ := shapeOf(t)
+	for step := range strings.SplitSeq(path, ".") {
+		if s = s.innerObject(); s == nil {
+			break
+		}
+		if i := slices.IndexFunc(s.members, func(m member) bool { return strings.EqualFold(m.name, step) }); i >= 0 {
+			fields, s = append(fields, s.members[i].name), s.members[i].shape
+		}
 	}
-	r, ok := c.readers.Get().(*jsonReader)
-	if !ok {
-		r = &jsonReader{}
-		r.decoder = json.NewDecoder(&r.source)
-		r.decoder.DisallowUnknownFields()
-	}
-	r.source.Reset(data)
-	start := r.decoder.InputOffset()
-	if r.decoder.Decode(v) != nil || r.decoder.InputOffset()-start != int64(len(data)) {
-		return false // the decoder may hold leftovers, so it is not used again
-	}
-	r.source.Reset(nil)
-	c.readers.Put(r)
-	return true
+	return strings.Join(fields, ".")
 }
 
 // redact restates an error of encoding/json without the values that it quotes.
 func redact(err error) error {
-	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		kind, _, _ := strings.Cut(e.Value, " ")
-		return fmt.Errorf("%s holds a JSON %s that does not fit %s; %s", place(e.Field), kind, e.Type, mendByUpcast)
-	}
 	if e, ok := errors.AsType[*json.MarshalerError](err); ok {
 		return &withheldError{"marshaling a " + e.Type.String(), e.Err}
 	}

@@ -109,6 +109,16 @@ func TestErrorsAndPanicsQuoteNoValue(t *testing.T) {
 	}
 }
 
+func TestAMisfitIsNamedByItsFieldsAlone(t *testing.T) {
+	type basket struct {
+		ByCard map[string][]invoice `json:"byCard"`
+	}
+
+	_, err := eventOf[basket](t).Decode([]byte(`{"byCard":{"4111":[{"sku":1}]}}`), 1, "")
+
+	assert.ErrorContains(t, err, `field "byCard.sku" holds a JSON number that does not fit string`)
+}
+
 type oneWay struct{ A int }
 
 func (oneWay) MarshalText() ([]byte, error) { return nil, nil }
@@ -164,31 +174,4 @@ func TestOrdinaryTypesComeBackEqual(t *testing.T) {
 	got, err := event.Decode(payload, 1, event.Optional)
 	require.NoError(t, err)
 	assert.Equal(t, sent, got)
-}
-
-func BenchmarkEncode(b *testing.B) {
-	event, value := eventOf[invoice](b), &invoice{InvoiceID: 12345, SKU: "GADGET-7", AmountCents: 4500}
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, _, err := event.Encode(value); err != nil {
-			b.Fatal(err)
-		}
-	}
-}
-
-func BenchmarkDecode(b *testing.B) {
-	event := eventOf[invoice](b)
-	for name, payload := range map[string][]byte{
-		"exact":         []byte(`{"invoiceId":12345,"sku":"GADGET-7","amountCents":4500}`),
-		"unknown field": []byte(`{"invoiceId":12345,"sku":"GADGET-7","amountCents":4500,"note":""}`),
-	} {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, err := event.Decode(payload, 1, ""); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
 }
