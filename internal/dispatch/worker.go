@@ -32,7 +32,7 @@ type worker struct {
 
 	// These are guarded by the pump's mu.
 	rows      []*lanes.Row
-	overdueAt time.Time    // zero unless a handler is running
+	deadline  time.Time    // zero unless a handler is running
 	admitted  bool         // it holds a slot
 	hung      []*lanes.Row // pinned for as long as its abandoned handler runs
 	abandoned bool         // its handler did not return in time, and the pump went on without it
@@ -119,7 +119,7 @@ func (w *worker) next(now time.Time) bool {
 // guard notes that the handler starts now, and sees to it that it is not waited for forever.
 // The caller holds mu.
 func (w *worker) guard(now time.Time) {
-	w.overdueAt = now.Add(w.Timeout + min(w.Timeout, time.Second))
+	w.deadline = now.Add(w.Timeout)
 	if w.watchdog == nil {
 		w.watchdog = time.AfterFunc(w.Timeout, w.check)
 	}
@@ -132,9 +132,9 @@ func (w *worker) check() {
 	defer w.mu.Unlock()
 	if _, working := w.workers[w]; !working {
 		return
-	} else if w.overdueAt.IsZero() {
+	} else if w.deadline.IsZero() {
 		w.watchdog.Reset(w.Timeout)
-	} else if left := time.Until(w.overdueAt); left > 0 {
+	} else if left := time.Until(w.deadline) + min(w.Timeout, time.Second); left > 0 {
 		w.watchdog.Reset(left)
 	} else {
 		w.abandon()
@@ -177,7 +177,7 @@ func (w *worker) attempt() {
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.overdueAt = time.Time{}
+		w.deadline = time.Time{}
 		w.finish(err)
 	}()
 	if w.wary {
@@ -229,8 +229,8 @@ func (w *worker) runCarefully() error {
 }
 
 func (w *worker) run() error {
-	ctx, cancel := context.WithTimeout(w.t.attempts, w.Timeout)
-	defer cancel()
+	ctx := &lazyDeadline{parent: w.t.attempts, deadline: w.deadline}
+	defer ctx.cancel()
 	w.publications = w.publications[:0]
 	for _, row := range w.rows {
 		w.publications = append(w.publications, &row.Publication)
