@@ -183,7 +183,7 @@ func (d *Dispatcher) Watch(receipts []store.Receipt) { d.watcher.watch(receipts)
 func (d *Dispatcher) Sweep() {
 	if t := d.tenure.Load(); t != nil {
 		for _, p := range t.pumps {
-			p.wakeSettler.raise()
+			p.settleNow()
 		}
 		t.sweepNow.raise()
 	}

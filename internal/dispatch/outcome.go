@@ -128,36 +128,28 @@ func (w *worker) backOff(err error) {
 
 // setAside finishes a row that failed alone, which holds its key from now on.
 func (w *worker) setAside(row *lanes.Row, err error) {
-	setback, wait := judge(err, row.Attempts, w.Retry)
+	setback := judge(err, row.Attempts, w.Retry)
 	setback.ID = row.ID
 	w.lanes.Fail(w.rows)
-	r := &w.unsettled
-	r.Setbacks = append(r.Setbacks, setback)
-	r.rows = append(r.rows, row)
-	if setback.DueInMS != nil && (!r.retries || wait < r.retryIn) {
-		r.retries, r.retryIn = true, wait
-	}
+	w.unsettled.Setbacks = append(w.unsettled.Setbacks, setback)
+	w.unsettled.rows = append(w.unsettled.rows, row)
 }
 
 // judge decides what an error means for a row that has failed so often before.
-func judge(err error, attempts int, retry []time.Duration) (s store.Setback, wait time.Duration) {
-	s = store.Setback{Hold: store.HoldError, State: store.Pending, Attempts: attempts + 1, Error: describe(err)}
+func judge(err error, attempts int, retry []time.Duration) store.Setback {
+	s := store.Setback{Hold: store.HoldError, State: store.Pending, Attempts: attempts + 1, Error: describe(err)}
 	if _, ok := errors.AsType[*PermanentError](err); ok {
 		s.State = store.Dead
-		return s, 0
 	} else if _, ok := errors.AsType[*UnknownError](err); ok {
 		s.Hold, s.Attempts = store.HoldUnknown, attempts
-		return s, 0
 	} else if asked, ok := errors.AsType[*RetryAfterError](err); ok {
-		s.Hold, s.Attempts, wait = store.HoldAsked, attempts, max(0, asked.Delay)
+		s.Hold, s.Attempts, s.DueInMS = store.HoldAsked, attempts, new(max(0, asked.Delay).Milliseconds())
 	} else if attempts < len(retry) {
-		wait = jitter(retry[attempts])
+		s.DueInMS = new(jitter(retry[attempts]).Milliseconds())
 	} else {
 		s.State = store.Failed
-		return s, 0
 	}
-	s.DueInMS = new(wait.Milliseconds())
-	return s, wait
+	return s
 }
 
 // abandon goes on without a handler that ignores its timeout. The caller holds mu.

@@ -26,7 +26,7 @@ type pump struct {
 	claim  *claim
 	window lanes.Load
 
-	wakeReader, wakeSettler signal
+	wakeReader, wakeSettler, hurrySettler signal
 
 	// Each kind of log line is written at most this often.
 	logFailure, logDead, logUnknown, logOutage rate.Sometimes
@@ -59,7 +59,7 @@ func newPump(t *tenure, l *Listener, c *claim) *pump {
 	return &pump{
 		t: t, Listener: l, claim: c, lanes: lanes.New(l.Ordered).GroupBy(l.Group), workers: map[*worker]struct{}{},
 		window:     lanes.Load{Rows: max(windowRows, 2*l.Concurrency, 2*l.Batch), Bytes: min(listenerBytes, instanceBytes/len(t.listeners))},
-		wakeReader: newSignal(), wakeSettler: newSignal(),
+		wakeReader: newSignal(), wakeSettler: newSignal(), hurrySettler: newSignal(),
 		logFailure: rate.Sometimes{Interval: quiet}, logDead: rate.Sometimes{Interval: quiet},
 		logUnknown: rate.Sometimes{Interval: quiet}, logOutage: rate.Sometimes{Interval: quiet},
 	}
@@ -95,7 +95,7 @@ func (p *pump) take(share store.Share, gained store.Shards) {
 	if p.reading != before {
 		p.lanes.Cut(before &^ p.reading)
 		p.leavingSince = time.Now()
-		p.wakeSettler.raise()
+		p.settleNow()
 		p.wakeReader.raise()
 	}
 }

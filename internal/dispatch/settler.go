@@ -23,29 +23,30 @@ type round struct {
 	store.Outcomes
 	rows      []*lanes.Row   // finished; they may be forgotten afterwards
 	completed int            // here, or in their handlers' transactions
-	calls     int            // of the settler
 	released  store.Shards   // may be given up afterwards
-	retryIn   time.Duration  // the shortest wait of a row that will be due, if any
 	note      *store.Setback // of an outage
-	retries   bool
 }
 
 func (r *round) idle() bool { return len(r.rows) == 0 && r.note == nil && r.Empty() }
 
-// callSettler wakes the settler when a round begins, and again when it is full. The caller holds mu.
+// callSettler has the waiting outcomes stored, at once if they fill a window. The caller holds mu.
 func (p *pump) callSettler() {
-	if r := &p.unsettled; r.calls == 0 && !r.idle() || r.calls == 1 && len(r.rows) >= p.window.Rows {
-		r.calls++
+	if len(p.unsettled.rows) >= p.window.Rows || isClosed(p.t.stopping) {
+		p.settleNow()
+	} else {
 		p.wakeSettler.raise()
 	}
+}
+
+func (p *pump) settleNow() {
+	p.hurrySettler.raise()
+	p.wakeSettler.raise()
 }
 
 // settle stores outcomes until the tenure ends.
 func (p *pump) settle() {
 	for ctx := p.t.ctx; p.wakeSettler.wait(ctx); {
-		if !p.hurried() {
-			p.wakeSettler.waitAtMost(ctx, linger)
-		}
+		p.hurrySettler.waitAtMost(ctx, linger)
 		r := p.collect()
 		var dead []int64
 		for !r.Empty() {
@@ -61,22 +62,17 @@ func (p *pump) settle() {
 		}
 		p.log(r.Setbacks, dead)
 		if leaving := p.account(r, dead); leaving {
-			sleep(ctx, linger)
 			p.wakeSettler.raise()
 		}
 	}
-}
-
-func (p *pump) hurried() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.unsettled.calls > 1 || isClosed(p.t.stopping)
 }
 
 // collect takes the waiting outcomes, and the leaving shards if they can go.
 func (p *pump) collect() round {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.wakeSettler.lower()
+	p.hurrySettler.lower()
 	r := p.unsettled
 	p.unsettled, p.settling = round{}, true
 	if r.note != nil && !slices.ContainsFunc(r.Setbacks, func(s store.Setback) bool { return s.ID == r.note.ID }) {
@@ -105,6 +101,11 @@ func (p *pump) account(r round, dead []int64) (leaving bool) {
 		if s.Hold == store.HoldError {
 			tally.Failed++
 		}
+		if s.DueInMS == nil {
+			continue
+		} else if at := time.Now().Add(time.Duration(*s.DueInMS) * time.Millisecond); p.dueAt.IsZero() || at.Before(p.dueAt) {
+			p.dueAt = at
+		}
 	}
 	p.tally.Completed, p.tally.Failed = p.tally.Completed+tally.Completed, p.tally.Failed+tally.Failed
 	if p.Settled != nil {
@@ -113,9 +114,6 @@ func (p *pump) account(r round, dead []int64) (leaving bool) {
 	p.stored = append(p.stored, r.rows...)
 	// Rows that waited behind a held one may be free now.
 	p.fresh = p.fresh || slices.ContainsFunc(r.rows, func(row *lanes.Row) bool { return row.Held || row.Pinned })
-	if at := time.Now().Add(r.retryIn); r.retries && (p.dueAt.IsZero() || at.Before(p.dueAt)) {
-		p.dueAt = at
-	}
 	if r.released != 0 {
 		p.kept &^= r.released
 		p.t.beatNow.raise()

@@ -17,6 +17,13 @@ func (s signal) raise() {
 	}
 }
 
+func (s signal) lower() {
+	select {
+	case <-s:
+	default:
+	}
+}
+
 // wait reports whether the signal was raised before ctx ended.
 func (s signal) wait(ctx context.Context) bool {
 	select {
