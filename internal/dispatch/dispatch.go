@@ -9,6 +9,7 @@ package dispatch
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -65,6 +66,7 @@ type Dispatcher struct {
 	Config
 	listeners  []Listener
 	watcher    *watcher
+	sender     string // tells this instance's own notices apart
 	slots      *slots
 	claims     []*claim      // one for each listener
 	statements chan struct{} // bounds the connections used for reading and settling
@@ -88,7 +90,7 @@ type Dispatcher struct {
 // Start joins the other instances and begins to deliver. ctx bounds only the start.
 func Start(ctx context.Context, config Config, listeners []Listener) (*Dispatcher, error) {
 	d := &Dispatcher{
-		Config: config, listeners: listeners, alone: make(chan struct{}, 1), promote: newSignal(),
+		Config: config, listeners: listeners, sender: rand.Text(), alone: make(chan struct{}, 1), promote: newSignal(),
 		complain: rate.Sometimes{Interval: 10 * time.Second}, stopping: make(chan struct{}), done: make(chan struct{}),
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
@@ -176,8 +178,12 @@ func (d *Dispatcher) clearStarts() {
 	}
 }
 
-// Watch asks for a look at the receipts' listeners as soon as their transactions end.
-func (d *Dispatcher) Watch(receipts []store.Receipt) { d.watcher.watch(receipts) }
+// Watch has the listeners of one statement's receipts read as soon as its transaction ends.
+func (d *Dispatcher) Watch(receipts []store.Receipt) {
+	if len(receipts) > 0 && !isClosed(d.done) {
+		d.watcher.watch(receipts, time.Now())
+	}
+}
 
 // Sweep asks for outcomes to be stored and for a look at everything now, instead of at the next poll.
 func (d *Dispatcher) Sweep() {

@@ -38,11 +38,13 @@ type pump struct {
 	kept, reading store.Shards
 	leavingSince  time.Time
 
-	fresh, due bool      // the table has rows to read
-	dueAt      time.Time // when a row that failed here is due
-	gained     bool      // there are new shards
-	outdated   bool      // a read in flight is not to be trusted, and the next starts from the beginning
-	careful    int       // how many more rows may have been running in a crash
+	fresh, due bool           // the table has rows to read
+	writer     uint64         // the transaction for the next scan to await, or 0
+	seen       store.Snapshot // of the last scan
+	dueAt      time.Time      // when a row that failed here is due
+	gained     bool           // there are new shards
+	outdated   bool           // a read in flight is not to be trusted, and the next starts from the beginning
+	careful    int            // how many more rows may have been running in a crash
 
 	workers map[*worker]struct{}
 	hiring  bool // a worker is waiting for its slot
@@ -100,8 +102,8 @@ func (p *pump) take(share store.Share, gained store.Shards) {
 	}
 }
 
-// hear takes note of news, and reports whether other instances have a part of the listener.
-func (p *pump) hear(news store.News) (shared bool) {
+// hear takes note of what a sweep found.
+func (p *pump) hear(news store.News) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fresh, p.due = p.fresh || news.Fresh, p.due || news.Due
@@ -110,7 +112,17 @@ func (p *pump) hear(news store.News) (shared bool) {
 		p.outdated = true
 	}
 	p.wakeReader.raise()
-	return p.reading != store.AllShards
+}
+
+// expect has a receipt's rows read, and returns those of its shards that the pump does not have.
+func (p *pump) expect(r store.Receipt) (elsewhere store.Shards) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.Shards&p.reading != 0 && (r.XID == 0 || !p.seen.Finished(r.XID)) {
+		p.fresh, p.writer = true, r.XID
+		p.wakeReader.raise()
+	}
+	return r.Shards &^ p.reading
 }
 
 // unstaffed reports whether no worker is left.

@@ -33,6 +33,7 @@ type reader struct {
 type step struct {
 	reconsider, due, scan bool
 	shards                store.Shards
+	writer                uint64
 	known                 []int64
 	muted                 []string
 	wait                  time.Duration
@@ -97,7 +98,8 @@ func (r *reader) plan(now time.Time) step {
 	// Each row that recovers rewinds the scan, across all that still wait. While more are due,
 	// scans get a quarter of the time, which keeps a mass recovery linear.
 	if r.roomForFresh() && (!moreDue || after(r.scannedAt.Add(3*r.scanTook))) {
-		s.scan, s.muted, r.fresh = true, r.lanes.Muted(), false
+		s.scan, s.muted, s.writer = true, r.lanes.Muted(), r.writer
+		r.fresh, r.writer = false, 0
 		if now.Sub(r.scannedAt) > store.RewindsKept/2 {
 			r.at.Cursor = 0
 		}
@@ -117,7 +119,7 @@ func (p *pump) roomForHeld() bool {
 }
 
 func (r *reader) do(ctx context.Context, s step) (err error) {
-	window := store.Window{Listener: r.ID, Shards: s.shards, Ordered: r.Ordered, Rows: r.window.Rows, Bytes: r.window.Bytes, Span: r.span}
+	window := store.Window{Listener: r.ID, Shards: s.shards, Ordered: r.Ordered, Rows: r.window.Rows, Bytes: r.window.Bytes, Span: r.span, After: s.writer}
 	if s.reconsider {
 		if r.reconsider, err = r.t.Store.Reconsider(ctx, r.ID, s.shards); err != nil {
 			return err
@@ -155,6 +157,7 @@ func (r *reader) scan(ctx context.Context, window store.Window, muted []string) 
 	r.stall = max(minStall, r.stall*99/100, 5*r.scanTook)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.seen = page.Seen
 	r.lanes.Skipped(page.From)
 	r.add(page.Rows, false)
 	if r.at.Cursor == store.CaughtUp && !r.outdated {

@@ -2,12 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"math/rand/v2"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,158 +9,112 @@ import (
 )
 
 const (
-	// The pause before each look grows with the number of commits that the last one found. So a
-	// quiet system delivers at once, and a busy one reads and settles in large batches.
-	minPause, pausePerCommit, maxPause = 50 * time.Microsecond, time.Millisecond, 25 * time.Millisecond
+	// The pause before a look grows with the number of transactions that the last one found ended.
+	// So a quiet system delivers at once, and a busy one reads and settles in large batches.
+	minPause, pausePerEnd, maxPause = 50 * time.Microsecond, time.Millisecond, 25 * time.Millisecond
 	// A transaction that stays open is looked at less and less often, and then left to the sweep.
 	slowestLook, longestWatch = 50 * time.Millisecond, time.Minute
-	// A transaction is woken for in advance if it is young, and has few receipts and no company.
-	fewReceipts, young = 3, 5 * time.Millisecond
-	// noticeSize is how many listeners fit in a notification.
-	noticeSize = 500
+	// Readers await a transaction only if it has few listeners, and transactions are this far apart.
+	fewReceipts, quietGap = 4, 3 * time.Millisecond
 )
 
-// The watcher learns when this process's publishing transactions end, and
-// wakes their listeners here and on other instances. bun has no after-commit
-// callback, so it looks at the database's snapshot until that shows the end.
+// The watcher learns when this process's publishing transactions end, and has
+// their listeners woken. bun has no after-commit callback, so it looks at the
+// database's snapshot until that shows the end.
+//
+// On a quiet system it also wakes them before the commit. Their readers then
+// await it inside the database, which saves the look and a round trip.
 type watcher struct {
-	d      *Dispatcher
-	sender string // tells this instance's own notifications apart
-	wake   signal
+	d    *Dispatcher
+	wake signal
 
-	mu   sync.Mutex
-	open map[store.Receipt]time.Time
+	mu     sync.Mutex
+	open   map[store.Receipt]time.Time
+	early  []store.Receipt // to be announced before their commit
+	lookAt time.Time
+	pause  time.Duration
+
+	lastXID  uint64
+	lastSeen time.Time
+	gap      time.Duration // between transactions, as a moving average
+	lengthy  bool          // the last one to end stayed open for longer than a reader waits
 }
 
 func newWatcher(d *Dispatcher) *watcher {
-	return &watcher{d: d, sender: strconv.FormatUint(rand.Uint64(), 36), wake: newSignal(), open: map[store.Receipt]time.Time{}}
+	return &watcher{d: d, wake: newSignal(), open: map[store.Receipt]time.Time{}, lookAt: time.Now().Add(forever), pause: minPause, gap: 2 * quietGap}
 }
 
-func (w *watcher) watch(receipts []store.Receipt) {
-	if len(receipts) == 0 || isClosed(w.d.done) {
-		return
-	}
-	now := time.Now()
+// watch takes the receipts of one statement.
+func (w *watcher) watch(receipts []store.Receipt, now time.Time) {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, r := range receipts {
 		w.open[r] = now
 	}
-	w.mu.Unlock()
-	w.wake.raise()
+	if xid := receipts[0].XID; xid != w.lastXID {
+		w.gap += (min(now.Sub(w.lastSeen), 4*quietGap) - w.gap) / 8
+		w.lastXID, w.lastSeen = xid, now
+	}
+	lookAt := now.Add(w.pause)
+	if w.gap >= quietGap && !w.lengthy && len(w.early)+len(receipts) <= fewReceipts {
+		w.early, lookAt = append(w.early, receipts...), now.Add(store.Awaited)
+		w.wake.raise()
+	}
+	if lookAt.Before(w.lookAt) {
+		w.lookAt = lookAt
+		w.wake.raise()
+	}
 }
 
 func (w *watcher) run() {
-	ctx, pause := w.d.ctx, minPause
-	for next := forever; ctx.Err() == nil; {
-		w.wake.waitAtMost(ctx, next)
-		sleep(ctx, pause)
-		var commits int
-		err := w.d.statement(ctx, func(ctx context.Context) error {
-			next = slowestLook
-			if err := w.announce(ctx, w.imminent()); err != nil {
-				return err
-			}
-			snapshot, err := w.d.Store.Snapshot(ctx)
-			if err != nil {
-				return err
-			}
-			var listeners []int
-			listeners, commits, next = w.finished(snapshot)
-			return w.announce(ctx, listeners)
-		})
+	for ctx := w.d.ctx; ctx.Err() == nil; {
+		var err error
+		if early, lookAt := w.plan(); len(early) > 0 {
+			err = w.d.announce(early)
+		} else if wait := time.Until(lookAt); wait > 0 {
+			w.wake.waitAtMost(ctx, wait)
+		} else {
+			err = w.look()
+		}
 		if err != nil {
 			w.d.trouble(ctx, "watching for commits", err)
 		}
-		pause = min(maxPause, minPause+pausePerCommit*time.Duration(max(0, commits-1)))
 	}
 }
 
-// imminent returns the listeners of a lone transaction that is young enough to
-// have just committed. Waking them before the look saves a round trip.
-func (w *watcher) imminent() (listeners []int) {
+func (w *watcher) plan() (early []store.Receipt, lookAt time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.open) > fewReceipts {
-		return nil
-	}
-	for r, since := range w.open {
-		if time.Since(since) < young {
-			listeners = append(listeners, r.Listener)
-		}
-	}
-	return listeners
+	early, w.early = w.early, nil
+	return early, w.lookAt
 }
 
-// finished forgets the transactions that have ended. It returns their
-// listeners and their number, and when to look at the others again.
-func (w *watcher) finished(snapshot store.Snapshot) (listeners []int, commits int, next time.Duration) {
+func (w *watcher) look() error {
+	var snapshot store.Snapshot
+	err := w.d.statement(w.d.ctx, func(ctx context.Context) (err error) {
+		snapshot, err = w.d.Store.Snapshot(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return w.d.announce(w.forget(snapshot, time.Now()))
+}
+
+// forget returns the receipts of the transactions that have ended, and sets the time of the next look.
+func (w *watcher) forget(snapshot store.Snapshot, now time.Time) (receipts []store.Receipt) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	select {
-	case <-w.wake: // whatever raised it is dealt with here
-	default:
-	}
-	woken, ended, now := map[int]bool{}, map[uint64]bool{}, time.Now()
-	next = forever
+	ended, next := map[uint64]bool{}, forever
 	for r, since := range w.open {
 		if age := now.Sub(since); snapshot.Finished(r.XID) || age > longestWatch {
-			woken[r.Listener], ended[r.XID] = true, true
+			receipts, ended[r.XID], w.lengthy = append(receipts, r), true, age > 2*store.Awaited
 			delete(w.open, r)
 		} else {
 			next = min(next, slowestLook, age/16)
 		}
 	}
-	return slices.Collect(maps.Keys(woken)), len(ended), next
-}
-
-// announce wakes listeners here, and on other instances if those have a part of them.
-func (w *watcher) announce(ctx context.Context, listeners []int) error {
-	var elsewhere []string
-	for _, id := range listeners {
-		if shared := w.d.wake(id); shared {
-			elsewhere = append(elsewhere, strconv.Itoa(id))
-		}
-	}
-	for ids := range slices.Chunk(elsewhere, noticeSize) {
-		if err := w.d.Store.Notify(ctx, w.sender+" "+strings.Join(ids, " ")); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// wake makes a listener read, and reports whether other instances may have a part of it.
-func (d *Dispatcher) wake(listener int) (shared bool) {
-	if t := d.tenure.Load(); t != nil && t.pumps[listener] != nil {
-		return t.pumps[listener].hear(store.News{Fresh: true})
-	}
-	return true
-}
-
-// listen acts on other instances' notifications, where the connection can receive them.
-func (d *Dispatcher) listen() {
-	for d.ctx.Err() == nil {
-		err := d.Store.Listen(d.ctx, d.patience(), d.heard)
-		d.listening.Store(false)
-		if errors.Is(err, store.ErrCannotListen) {
-			return
-		}
-		sleep(d.ctx, time.Second)
-	}
-}
-
-func (d *Dispatcher) heard(notice string) {
-	d.listening.Store(true)
-	sender, ids, _ := strings.Cut(notice, " ")
-	if t := d.tenure.Load(); t != nil && sender == store.BeatNotice {
-		t.beatNow.raise()
-	}
-	if sender == d.watcher.sender {
-		return
-	}
-	for field := range strings.FieldsSeq(ids) {
-		if id, err := strconv.Atoi(field); err == nil {
-			d.wake(id)
-		}
-	}
+	w.pause = min(maxPause, minPause+pausePerEnd*time.Duration(max(0, len(ended)-1)))
+	w.lookAt = now.Add(next + w.pause)
+	return receipts
 }

@@ -26,10 +26,15 @@ func (s Snapshot) Finished(xid uint64) bool {
 
 // Snapshot returns the database's current snapshot.
 func (s *Store) Snapshot(ctx context.Context) (Snapshot, error) {
-	var text string // xmin:xmax:running,running
+	var text string
 	if err := s.DB.DB.QueryRowContext(ctx, `SELECT pg_current_snapshot()::text`).Scan(&text); err != nil {
 		return Snapshot{}, err
 	}
+	return parseSnapshot(text)
+}
+
+// parseSnapshot reads "xmin:xmax:running,running".
+func parseSnapshot(text string) (Snapshot, error) {
 	var xids []uint64
 	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ':' || r == ',' }) {
 		xid, err := strconv.ParseUint(field, 10, 64)

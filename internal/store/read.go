@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -32,9 +33,13 @@ type Window struct {
 	Shards   Shards
 	Ordered  bool // leave out rows behind a held row of their key
 	Rows     int
-	Bytes    int   // by Size; the row that crosses the limit is the last
-	Span     int64 // how many ids one Read may look through
+	Bytes    int    // by Size; the row that crosses the limit is the last
+	Span     int64  // how many ids one Read may look through
+	After    uint64 // a publisher's transaction whose end Read waits for, no longer than Awaited; or 0
 }
+
+// Awaited is how long a read waits for a commit. The SQL function read_after has the same figure.
+const Awaited = 5 * time.Millisecond
 
 // Filled reports whether rows reached the window's limit, so that more may be waiting.
 func (w Window) Filled(rows []Publication) bool {
@@ -53,7 +58,7 @@ type Bookmark struct {
 }
 
 const (
-	readSQL    = `SELECT {schema}.read($1, $2, $3, $4, $5, nullif($6::text, '')::pg_snapshot, $7::text::bytea[], $8, $9, $10)`
+	readSQL    = `SELECT {schema}.read_after($11, $1, $2, $3, $4, $5, nullif($6::text, '')::pg_snapshot, $7::text::bytea[], $8, $9, $10)`
 	readDueSQL = `SELECT {schema}.read_due($1, $2, $3, $4::text::bigint[], $5, $6)`
 )
 
@@ -65,13 +70,14 @@ type Page struct {
 	Rows []Publication
 	From int64 // where the read began, which may be before the cursor
 	Next Bookmark
+	Seen Snapshot // the same as Next's
 }
 
 // Read returns the next rows that may run, in order, leaving out muted keys.
 // After a rewind, it returns rows again that the caller has already.
 func (s *Store) Read(ctx context.Context, instance int64, w Window, at Bookmark, muted []string) (Page, error) {
 	r, err := s.records(ctx, s.read, instance, w.Listener, w.Shards.argument(), w.Ordered,
-		at.Cursor, at.Snapshot, array(muted, appendKey), w.Rows, w.Bytes, w.Span)
+		at.Cursor, at.Snapshot, array(muted, appendKey), w.Rows, w.Bytes, w.Span, strconv.FormatUint(w.After, 10))
 	if err != nil {
 		return Page{}, err
 	} else if !r.next() {
@@ -81,7 +87,8 @@ func (s *Store) Read(ctx context.Context, instance int64, w Window, at Bookmark,
 	if page.Rows = deliveries(r.field(), w); w.Filled(page.Rows) {
 		page.Next.Cursor = page.Rows[len(page.Rows)-1].ID + 1
 	}
-	return page, nil
+	page.Seen, err = parseSnapshot(page.Next.Snapshot)
+	return page, err
 }
 
 // ReadDue returns held rows whose time has come, leaving out the known ones.

@@ -23,15 +23,21 @@ type Entry struct {
 type Receipt struct {
 	Listener int
 	XID      uint64
+	Shards   Shards // the rows are in these
 }
 
-func (r *Receipt) fields() []any { return []any{&r.Listener, &r.XID} }
+func receipts(ctx context.Context, q Querier, shards Shards, query string, args ...any) ([]Receipt, error) {
+	return Collect(ctx, q, func(r *Receipt) []any {
+		r.Shards = shards
+		return []any{&r.Listener, &r.XID}
+	}, query, args...)
+}
 
 const recordOneSQL = `
 INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
 SELECT $1::uuid, $2::text, $3::int, $4::bytea, $5::int, $6::bytea, nullif($7::text, ''), listener
 FROM {schema}.subscribers($2::text, $8::int, $9::text::int[]) listener
-RETURNING listener, xid::text`
+RETURNING listener, {schema}.awaitable(xid::text)`
 
 // The payloads travel as one value, because an array literal would double their size.
 // Ids are drawn after ORDER BY, so they follow the order of the entries.
@@ -45,13 +51,22 @@ WITH recorded AS (
     LATERAL (SELECT * FROM {schema}.subscribers(e.event, e.only_listener, e.skip::int[]) OFFSET 0) s(listener)
   ORDER BY e.n
   RETURNING listener, xid)
-SELECT listener, xid::text FROM recorded GROUP BY listener, xid`
+SELECT listener, {schema}.awaitable(xid::text) FROM recorded GROUP BY listener, xid`
 
 // Record writes one row for each entry and subscriber, with one statement.
 func (s *Store) Record(ctx context.Context, tx Querier, entries []Entry) ([]Receipt, error) {
-	if len(entries) == 1 {
-		return Collect(ctx, tx, (*Receipt).fields, s.recordOne, entries[0].arguments()...)
+	var shards Shards
+	for _, e := range entries {
+		shards |= 1 << Shard(e.Key, e.EventID)
 	}
+	if len(entries) == 1 {
+		return receipts(ctx, tx, shards, s.recordOne, entries[0].arguments()...)
+	}
+	return receipts(ctx, tx, shards, s.recordMany, columns(entries)...)
+}
+
+// columns returns the arguments of recordManySQL.
+func columns(entries []Entry) []any {
 	size := 0
 	for _, e := range entries {
 		size += len(e.Payload)
@@ -61,7 +76,7 @@ func (s *Store) Record(ctx context.Context, tx Querier, entries []Entry) ([]Rece
 		starts[i] = len(payloads) + 1
 		payloads = append(payloads, e.Payload...)
 	}
-	return Collect(ctx, tx, (*Receipt).fields, s.recordMany,
+	return []any{
 		array(entries, func(b []byte, e Entry) []byte { return append(b, e.EventID.String()...) }),
 		array(entries, func(b []byte, e Entry) []byte { return appendText(b, e.Event) }),
 		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, e.Version) }),
@@ -72,7 +87,8 @@ func (s *Store) Record(ctx context.Context, tx Querier, entries []Entry) ([]Rece
 		array(entries, func(b []byte, e Entry) []byte { return appendText(b, e.Metadata) }),
 		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, e.Only) }),
 		payloads,
-		array(entries, func(b []byte, e Entry) []byte { return appendText(b, Ints(e.Skip)) }))
+		array(entries, func(b []byte, e Entry) []byte { return appendText(b, Ints(e.Skip)) }),
+	}
 }
 
 func (e *Entry) arguments() []any {
@@ -114,10 +130,10 @@ func (s *Store) CancelDelayed(ctx context.Context, tx Querier, eventID uuid.UUID
 }
 
 // Promote publishes a batch of the delayed events that are due.
-func (s *Store) Promote(ctx context.Context) (receipts []Receipt, err error) {
+func (s *Store) Promote(ctx context.Context) (all []Receipt, err error) {
 	err = s.Unserialized(ctx, s.DB.DB, func(q Querier) (err error) {
-		receipts, err = Collect(ctx, q, (*Receipt).fields, s.SQL(`SELECT * FROM {schema}.promote($1, $2)`), 1000, 1<<20)
+		all, err = receipts(ctx, q, AllShards, s.SQL(`SELECT * FROM {schema}.promote($1, $2)`), 1000, 1<<20)
 		return err
 	})
-	return receipts, err
+	return all, err
 }

@@ -89,6 +89,29 @@ BEGIN
   RETURN record_send(ROW(v_from, coalesce(v_to, the_end), pg_current_snapshot()::text, v_rows));
 END $$;
 
+-- Returns a transaction's id for a receipt. Until it ends, it holds a lock that readers can await.
+CREATE FUNCTION {schema}.awaitable(p_writer text) RETURNS text LANGUAGE sql VOLATILE
+RETURN CASE WHEN pg_try_advisory_xact_lock(hashtext('{schema}.writer'), hashtext(p_writer)) IS NOT NULL THEN p_writer END;
+
+CREATE FUNCTION {schema}.await(p_writer text) RETURNS void LANGUAGE plpgsql SET lock_timeout = '5ms' AS $$
+BEGIN
+  PERFORM pg_advisory_xact_lock_shared(hashtext('{schema}.writer'), hashtext(p_writer));
+EXCEPTION WHEN lock_not_available THEN
+END $$;
+
+-- Reads once a publisher's transaction has ended, or has been waited for. Only latency depends on it.
+CREATE FUNCTION {schema}.read_after(p_writer text, p_me bigint, p_listener int, p_shards bigint, p_ordered boolean,
+  p_cursor bigint, p_previous pg_snapshot, p_muted bytea[], p_rows int, p_bytes bigint, p_span bigint)
+RETURNS bytea LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT pg_try_advisory_xact_lock_shared(hashtext('{schema}.writer'), hashtext(p_writer)) THEN
+    -- After a pause, most of a read's time is cache misses. An empty one has them during the commit.
+    PERFORM {schema}.read(p_me, p_listener, p_shards, p_ordered, 9223372036854775806, p_previous, p_muted, 1, 1, 1);
+    PERFORM {schema}.await(p_writer);
+  END IF;
+  RETURN {schema}.read(p_me, p_listener, p_shards, p_ordered, p_cursor, p_previous, p_muted, p_rows, p_bytes, p_span);
+END $$;
+
 -- Returns the deliveries of due rows that the caller does not have yet, the longest due first.
 CREATE FUNCTION {schema}.read_due(p_listener int, p_shards bigint, p_ordered boolean, p_known bigint[], p_rows int, p_bytes bigint)
 RETURNS bytea LANGUAGE plpgsql STABLE
