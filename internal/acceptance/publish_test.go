@@ -17,12 +17,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/uptrace/bun"
 	"github.com/uptrace/bun/dialect/pgdialect"
+	"github.com/uptrace/bun/driver/pgdriver"
 	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/internal/servers/pgtest"
+	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/modules"
 	"github.com/modulith/modulith/registry"
@@ -136,9 +138,33 @@ func TestAwkwardValuesArriveEqual(t *testing.T) {
 func TestOneCallPublishesAHundredThousandEvents(t *testing.T) {
 	onBothDrivers(t, func(w *world) {
 		var got journal[Thing]
-		w.start(modulith.Config{Lease: time.Minute}, listener.On("a", got.note)).publish(things(100, 1000)...)
+		db := pgtest.DB(w)
+		if w.driver == postgres.Pgdriver { // with its usual 10 s, this would test the machine's speed
+			db = bun.NewDB(sql.OpenDB(pgdriver.NewConnector(pgdriver.WithDSN(pgtest.URL(w)), pgdriver.WithTimeout(time.Hour))), pgdialect.New())
+			w.Cleanup(func() { _ = db.Close() })
+		}
+		w.bareOn(db, modulith.Config{Lease: time.Minute}).withThing().start(listener.On("a", got.note)).publish(things(100, 1000)...)
 		w.awaitOwed(0)
 		requireInOrder(w, 100000, got.all())
+	})
+}
+
+func TestAPublishThatTimesOutSaysWhatToDoAndLeavesNoRow(t *testing.T) {
+	onBothDrivers(t, func(w *world) {
+		app := w.start(modulith.Config{PublishOnly: true}, listener.On("a", func(context.Context, Thing) error { return nil }))
+		lock, err := w.db.BeginTx(w.Context(), nil)
+		require.NoError(w, err)
+		_, err = lock.ExecContext(w.Context(), `LOCK ?.publication`, bun.Ident(w.schema))
+		require.NoError(w, err)
+
+		err = app.inTx(func(ctx context.Context, tx bun.Tx) error {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			return app.shop.Publish(ctx, tx, things(2, 1)...)
+		})
+		require.ErrorContains(w, err, "no reply in time; split a large call")
+		require.NoError(w, lock.Rollback())
+		require.Zero(w, w.owed())
 	})
 }
 

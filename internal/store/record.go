@@ -39,19 +39,8 @@ SELECT $1::uuid, $2::text, $3::int, $4::bytea, $5::int, $6::bytea, nullif($7::te
 FROM {schema}.subscribers($2::text, $8::int, $9::text::int[]) listener
 RETURNING listener, {schema}.awaitable(xid::text)`
 
-// The payloads travel as one value, because an array literal would double their size.
-// Ids are drawn after ORDER BY, so they follow the order of the entries.
-const recordManySQL = `
-WITH recorded AS (
-  INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
-  SELECT e.id, e.event, e.version, e.key, e.shard, substr($10::bytea, e.start, e.size), nullif(e.metadata, ''), s.listener
-  FROM unnest($1::text::uuid[], $2::text::text[], $3::text::int[], $4::text::bytea[], $5::text::int[], $6::text::int[],
-      $7::text::int[], $8::text::text[], $9::text::int[], $11::text::text[])
-    WITH ORDINALITY e(id, event, version, key, shard, start, size, metadata, only_listener, skip, n),
-    LATERAL (SELECT * FROM {schema}.subscribers(e.event, e.only_listener, e.skip::int[]) OFFSET 0) s(listener)
-  ORDER BY e.n
-  RETURNING listener, xid)
-SELECT listener, {schema}.awaitable(xid::text) FROM recorded GROUP BY listener, xid`
+const recordManySQL = `SELECT * FROM {schema}.record_many($1::text::uuid[], $2::text::text[], $3::text::int[], $4::text::bytea[],
+	$5::text::int[], $6::text::int[], $7::text::int[], $8::text::text[], $9::text::int[], $10::text::text[], $11::bytea)`
 
 // Record writes one row for each entry and subscriber, with one statement.
 func (s *Store) Record(ctx context.Context, tx Querier, entries []Entry) ([]Receipt, error) {
@@ -86,8 +75,8 @@ func columns(entries []Entry) []any {
 		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, len(e.Payload)) }),
 		array(entries, func(b []byte, e Entry) []byte { return appendText(b, e.Metadata) }),
 		array(entries, func(b []byte, e Entry) []byte { return appendInt(b, e.Only) }),
-		payloads,
 		array(entries, func(b []byte, e Entry) []byte { return appendText(b, Ints(e.Skip)) }),
+		payloads,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -250,6 +251,8 @@ func (a *App) Write(ctx context.Context, tx store.Querier, entries []store.Entry
 func explain(err error) error {
 	if errors.Is(err, sql.ErrTxDone) {
 		return fmt.Errorf("%w; publish before the commit or rollback: %w", ErrTransactionDone, err)
+	} else if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return fmt.Errorf("recording events: no reply in time; split a large call, or raise the context's deadline or the driver's read timeout: %w", err)
 	} else if err != nil {
 		return fmt.Errorf("recording events: %w", err)
 	}

@@ -6,6 +6,30 @@ BEGIN ATOMIC
   WHERE event = p_event AND (p_only = 0 OR listener = p_only) AND listener <> ALL (p_skip);
 END;
 
+-- Returns a transaction's id for a receipt. Until it ends, it holds a lock that readers can await.
+CREATE FUNCTION {schema}.awaitable(p_writer text) RETURNS text LANGUAGE sql VOLATILE
+RETURN CASE WHEN pg_try_advisory_xact_lock(hashtext('{schema}.writer'), hashtext(p_writer)) IS NOT NULL THEN p_writer END;
+
+-- Records many events. Their payloads come as one value, because an array literal would double
+-- their size. Ids are drawn after ORDER BY, so they follow the order of the events. Left to itself,
+-- the server would compile a large call with LLVM, which takes longer than it saves.
+CREATE FUNCTION {schema}.record_many(p_ids uuid[], p_events text[], p_versions int[], p_keys bytea[], p_shards int[],
+  p_starts int[], p_sizes int[], p_metadata text[], p_only int[], p_skip text[], p_payloads bytea)
+RETURNS TABLE (o_listener int, o_xid text) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN QUERY
+  WITH recorded AS (
+    INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
+    SELECT e.id, e.event, e.version, e.key, e.shard, substr(p_payloads, e.start, e.size), nullif(e.metadata, ''), s.listener
+    FROM unnest(p_ids, p_events, p_versions, p_keys, p_shards, p_starts, p_sizes, p_metadata, p_only, p_skip)
+      WITH ORDINALITY e(id, event, version, key, shard, start, size, metadata, only_listener, skip, n),
+      LATERAL (SELECT * FROM {schema}.subscribers(e.event, e.only_listener, e.skip::int[]) OFFSET 0) s(listener)
+    ORDER BY e.n
+    RETURNING listener)
+  SELECT listener, {schema}.awaitable(pg_current_xact_id()::text) FROM recorded GROUP BY listener;
+END $$;
+
 -- Folds a listener into the one that says it was formerly called so. While both were subscribed,
 -- an event got a row for each; the former's twin is discarded, and its other rows keep their ids.
 CREATE FUNCTION {schema}.merge_listener(p_former int, p_into int) RETURNS void LANGUAGE plpgsql AS $$

@@ -89,10 +89,7 @@ BEGIN
   RETURN record_send(ROW(v_from, coalesce(v_to, the_end), pg_current_snapshot()::text, v_rows));
 END $$;
 
--- Returns a transaction's id for a receipt. Until it ends, it holds a lock that readers can await.
-CREATE FUNCTION {schema}.awaitable(p_writer text) RETURNS text LANGUAGE sql VOLATILE
-RETURN CASE WHEN pg_try_advisory_xact_lock(hashtext('{schema}.writer'), hashtext(p_writer)) IS NOT NULL THEN p_writer END;
-
+-- Waits for the lock that awaitable took.
 CREATE FUNCTION {schema}.await(p_writer text) RETURNS void LANGUAGE plpgsql SET lock_timeout = '5ms' AS $$
 BEGIN
   PERFORM pg_advisory_xact_lock_shared(hashtext('{schema}.writer'), hashtext(p_writer));
