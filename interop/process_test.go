@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -85,9 +84,10 @@ func await(t *testing.T, what string, condition func() bool) {
 }
 
 func freeAddress(t *testing.T) string {
-	port, err := loopback.FreePort()
+	port, err := loopback.Reserve()
 	require.NoError(t, err)
-	return net.JoinHostPort(loopback.Host, strconv.Itoa(port))
+	t.Cleanup(port.Release)
+	return port.Address()
 }
 
 // file writes a file that lasts as long as the test, and returns its path.

@@ -31,10 +31,11 @@ type wire struct {
 }
 
 func newWire(t *testing.T, upstream string) *wire {
-	port, err := loopback.FreePort()
+	port, err := loopback.Reserve()
 	require.NoError(t, err)
+	t.Cleanup(port.Release)
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	w := &wire{Proxy: toxiproxy.NewProxy(server, "wire", fmt.Sprintf("%s:%d", loopback.Host, port), upstream), stalled: make(chan struct{}, 1)}
+	w := &wire{Proxy: toxiproxy.NewProxy(server, "wire", port.Address(), upstream), stalled: make(chan struct{}, 1)}
 	toxics.Register("tap", new(tap))
 	for _, stream := range []string{"upstream", "downstream"} {
 		added, err := w.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": "tap", "stream": %q}`, stream)))

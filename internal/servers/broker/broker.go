@@ -38,6 +38,7 @@ type Server struct {
 
 	client []kgo.Opt
 	fake   []kfake.Opt
+	port   loopback.Port
 	dir    string // empty with KAFKA_BROKERS
 
 	mu      sync.Mutex
@@ -54,18 +55,20 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		}
 		return s, nil
 	}
-	port, err := loopback.FreePort()
+	port, err := loopback.Reserve()
 	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "modulith-kafka-")
 	if err != nil {
+		port.Release()
 		return nil, err
 	}
 	s := &Server{
-		Brokers: []string{fmt.Sprintf("%s:%d", loopback.Host, port)},
+		Brokers: []string{port.Address()},
 		client:  opts.Client,
-		fake:    append([]kfake.Opt{kfake.Ports(port), kfake.DataDir(dir)}, opts.Fake...),
+		fake:    append([]kfake.Opt{kfake.Ports(port.Number), kfake.DataDir(dir)}, opts.Fake...),
+		port:    port,
 		dir:     dir,
 	}
 	if err := s.Up(); err != nil {
@@ -118,6 +121,7 @@ func (s *Server) Stop() error {
 	if !s.Embedded() {
 		return nil
 	}
+	defer s.port.Release()
 	return errors.Join(s.Down(), os.RemoveAll(s.dir))
 }
 

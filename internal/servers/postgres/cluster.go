@@ -27,7 +27,7 @@ rm -rf "$1"`
 // cluster is a temporary data folder and the server process on it.
 type cluster struct {
 	dir, bin, password string
-	port               int
+	port               loopback.Port
 	settings           map[string]string
 	attr               *syscall.SysProcAttr
 	exited             chan struct{} // closed when the latest server process has ended
@@ -75,7 +75,7 @@ func (c *cluster) create(ctx context.Context, binDir string) (err error) {
 		"--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"); err != nil {
 		return err
 	}
-	if c.port, err = loopback.FreePort(); err != nil {
+	if c.port, err = loopback.Reserve(); err != nil {
 		return err
 	}
 	return c.start(ctx)
@@ -96,13 +96,14 @@ func (c *cluster) startJanitor() error {
 		if c.exited != nil {
 			<-c.exited
 		}
+		c.port.Release()
 		return err
 	})
 	return nil
 }
 
 func (c *cluster) url() string {
-	return fmt.Sprintf("postgres://postgres:%s@%s:%d/postgres?sslmode=disable", c.password, loopback.Host, c.port)
+	return fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", c.password, c.port.Address())
 }
 
 // start runs the server, and waits until it accepts connections.
@@ -112,7 +113,7 @@ func (c *cluster) start(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	args := []string{"-D", "data", "-p", strconv.Itoa(c.port)}
+	args := []string{"-D", "data", "-p", strconv.Itoa(c.port.Number)}
 	for name, value := range c.settings {
 		args = append(args, "-c", name+"="+value)
 	}

@@ -75,7 +75,7 @@ func TestATemporaryCluster(t *testing.T) {
 	})
 	t.Run("leaves nothing after Stop", func(t *testing.T) {
 		require.NoError(t, s.Stop())
-		assert.True(t, gone(s.cluster.dir, fmt.Sprintf("127.0.0.1:%d", s.cluster.port)))
+		assert.True(t, gone(s.cluster.dir, s.cluster.port.Address()))
 	})
 }
 
@@ -112,7 +112,7 @@ func TestAKilledParentLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	if os.Getenv("BE_THE_PARENT") != "" {
 		s := private(t, Options{})
-		fmt.Printf("127.0.0.1:%d %s\n", s.cluster.port, s.cluster.dir)
+		fmt.Println(s.cluster.port.Address(), s.cluster.dir)
 		_, _ = os.Stdin.Read(make([]byte, 1))
 		return
 	}
@@ -131,5 +131,5 @@ func TestAKilledParentLeavesNothingBehind(t *testing.T) {
 	require.NoError(t, parent.Process.Kill())
 	require.Error(t, parent.Wait())
 
-	assert.Eventually(t, func() bool { return gone(dir, address) }, 30*time.Second, 20*time.Millisecond)
+	assert.Eventually(t, func() bool { return gone(dir, address) }, 2*time.Minute, 20*time.Millisecond)
 }

@@ -23,8 +23,7 @@ func unprivileged() *syscall.SysProcAttr {
 	return attr
 }
 
-// handOver gives dir and all in it to the user who runs the server, whom
-// root's umask could otherwise lock out of downloaded programs. The folder
+// handOver gives dir and all in it to the user who runs the server. The folder
 // itself goes last, so that user can't change the tree meanwhile.
 func handOver(dir string) error {
 	if os.Geteuid() != 0 {
