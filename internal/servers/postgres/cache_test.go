@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,7 +34,13 @@ func TestStartsAtOnceUnpackOneServerThatOthersCanOnlyRead(t *testing.T) {
 	var starts sync.WaitGroup
 	for range 8 {
 		starts.Go(func() {
-			bin, err := cached(cache, "v1", u.unpack)
+			bin, err := cached(cache, "v1", func(scratch string) (string, error) {
+				lock, err := os.Open(filepath.Join(cache, "lock"))
+				assert.NoError(t, err)
+				defer lock.Close()
+				assert.ErrorIs(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK, "the others wait")
+				return u.unpack(scratch)
+			})
 			assert.NoError(t, err)
 			assert.True(t, holdsServer(bin))
 		})
