@@ -15,18 +15,18 @@ import (
 	"github.com/modulith/modulith/internal/store"
 )
 
-// BenchmarkLargeTables times the commands and every page of the console on 5 million
-// archived and 1 million incomplete rows, or a twentieth of that with -short. A filter
-// that matches nothing is a list's worst case.
+// BenchmarkLargeTables times the commands and every page of the console on 1 million incomplete
+// and 5 million archived rows, and on a tenth of each. A filter that matches nothing is a list's worst case.
 //
 //	go test ./cmd/modulith -run '^$' -bench LargeTables -benchtime 3x -timeout 30m
 func BenchmarkLargeTables(b *testing.B) {
+	b.Run("small", func(b *testing.B) { timeTables(b, 100_000) })
+	b.Run("large", func(b *testing.B) { timeTables(b, 1_000_000) })
+}
+
+func timeTables(b *testing.B, incomplete int) {
 	s := tables.New(b, postgres.Pgx)
-	if testing.Short() {
-		fill(s, 50_000)
-	} else {
-		fill(s, 1_000_000)
-	}
+	fill(s, incomplete)
 	s.Listener(store.Subscription{Name: "reports.idle", Events: []string{tables.Issued}})
 	o := operator{b, pgtest.URL(b), s.Schema}
 	handler := console.New(s.DB, console.Config{Schema: s.Schema, MayRead: func(*http.Request) bool { return true }})
