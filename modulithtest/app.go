@@ -16,6 +16,7 @@ import (
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/internal/catalog"
+	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/modules"
 )
@@ -88,6 +89,7 @@ func (a *App) configure(schema string) modulith.Config {
 	a.t.Helper()
 	config := a.config
 	config.Schema, config.SkipMigrate, config.PublishOnly = schema, false, false
+	config.Lease = cmp.Or(config.Lease, pgtest.Lease)
 	config.Retention = cmp.Or(config.Retention, modulith.Forever)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(a.t.Output(), nil)))
 	if wiring.Open(config.Externalize).Listeners == nil {

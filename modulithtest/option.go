@@ -22,6 +22,7 @@ type settings struct {
 }
 
 // Config sets up the bus. Its Schema, SkipMigrate and PublishOnly are ignored.
+// Lease defaults to an hour, so that neither a busy machine nor a debugger makes a handler run again.
 // If it sets Externalize, records go there instead of to [App.Records].
 func Config(config modulith.Config) Option {
 	return Option{func(s *settings) { s.config = config }}

@@ -131,7 +131,7 @@ func (a *App) incomplete(ctx context.Context) (all []registry.Publication, err e
 const (
 	holdUnavailable = "unavailable"
 	reportRows      = 20
-	reportTime      = 5 * time.Second
+	reportTime      = 30 * time.Second
 )
 
 // report describes what is left to do, if anything, also once the test's context has ended.

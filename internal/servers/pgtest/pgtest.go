@@ -22,7 +22,11 @@ import (
 	"github.com/modulith/modulith/internal/servers/postgres"
 )
 
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
+
+// Lease is for a bus whose test is not about losing one. The default lapses when
+// a busy machine stalls, and the bus then rightly repeats what was running.
+const Lease = time.Hour
 
 // shared is package-level because TestMain has no other way to reach its tests.
 var shared struct {
@@ -49,7 +53,8 @@ func Shared() (*postgres.Server, error) {
 	shared.once.Do(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		shared.server, shared.err = postgres.Start(ctx, postgres.Options{})
+		// Parallel tests open more connections as the machine gets slower.
+		shared.server, shared.err = postgres.Start(ctx, postgres.Options{Settings: map[string]string{"max_connections": "600"}})
 	})
 	return shared.server, shared.err
 }
