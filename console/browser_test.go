@@ -18,6 +18,7 @@ import (
 
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/internal/search/tables"
+	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/listener"
@@ -32,7 +33,7 @@ func TestInChromium(t *testing.T) {
 	program, err := exec.LookPath("chromium")
 	require.NoError(t, err, "this test needs Chromium")
 	// As root, and only then, chromedp adds --no-sandbox.
-	ctx, stop := chromedp.NewExecAllocator(t.Context(), append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program),
+	ctx, stop := chromedp.NewExecAllocator(t.Context(), append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.WSURLReadTimeout(longest),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WindowSize(1280, 900))...)
 	defer stop()
 	ctx, stop = chromedp.NewContext(ctx)
@@ -94,7 +95,7 @@ type shipped struct {
 
 func freeAKey(t *testing.T, b *browser) {
 	delivered := make(chan int, 1)
-	bus := modulith.New(b.DB, modulith.Config{Schema: b.Schema})
+	bus := modulith.New(b.DB, modulith.Config{Schema: b.Schema, Lease: pgtest.Lease})
 	m := bus.Module("shipping")
 	m.Declare(modules.Event[shipped]("Shipped"))
 	m.Listen(listener.On("track", func(ctx context.Context, e shipped) error {

@@ -31,7 +31,7 @@ func TestEachPageShowsItsRows(t *testing.T) {
 		s.Complete("archive", s.One("key-of-archive", ""))
 		tables.Counted(t, 1)(registry.New(s.DB, s.Schema).Discard(t.Context(), registry.Filter{IDs: []int64{s.One("key-of-discarded", "")}}, "a test order"))
 		s.Exec(`INSERT INTO {schema}.delayed (due_at, event_id, version, only_listener, shard, skip, event, key, payload)
-			VALUES (now() + interval '150.5 minutes', gen_random_uuid(), 1, 0, 0, '{}', 'billing.PaymentOverdue', 'key-of-delayed', '{}')`)
+			VALUES (now() + interval '76.5 hours', gen_random_uuid(), 1, 0, 0, '{}', 'billing.PaymentOverdue', 'key-of-delayed', '{}')`)
 		s.Exec(`INSERT INTO {schema}.inbox_rejected (consumer, topic, key, payload, headers, reason)
 			VALUES ('crm.leads', 'leads', 'key-of-rejected', '<xml/>', 'source=legacy', 'it is not JSON')`)
 
@@ -42,7 +42,7 @@ func TestEachPageShowsItsRows(t *testing.T) {
 			}
 		}
 		assert.Contains(t, r.get(ok, "?view=discarded"), "a test order")
-		assert.Contains(t, r.get(ok, "?view=delayed"), "in 2h 30m")
+		assert.Contains(t, r.get(ok, "?view=delayed"), "in 3d 4h")
 		assert.Regexp(t, `it is not JSON .* source legacy <xml/>`, text(r.get(ok, "?view=rejected&consumer=CRM.Leads")))
 		assert.Contains(t, r.get(ok, "?view=rejected&consumer=crm.other"), "Nothing matches.")
 	})

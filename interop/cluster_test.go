@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -39,6 +40,8 @@ auto.create.topics.enable=false
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
+broker.session.timeout.ms=180000
+initial.broker.registration.timeout.ms=180000
 `
 
 func startKafka(t *testing.T) *cluster {
@@ -64,6 +67,12 @@ func (c *cluster) java(classAndArgs ...string) []string {
 	}, classAndArgs...)
 }
 
+// kcat runs that client on the cluster. By itself it would wait only 5 s for the broker.
+func (c *cluster) kcat(t *testing.T, input string, args ...string) string {
+	t.Helper()
+	return run(t, input, append([]string{"kcat", "-b", c.address, "-m", fmt.Sprint(patience.Seconds())}, args...)...)
+}
+
 // topic creates a topic of six partitions, and returns the route of every step to it.
 func (c *cluster) topic(t *testing.T, name string) externalize.Route[Step] {
 	require.NoError(t, c.CreateTopic(t.Context(), name, 6))
@@ -71,11 +80,11 @@ func (c *cluster) topic(t *testing.T, name string) externalize.Route[Step] {
 }
 
 func (c *cluster) watermill(routes ...externalize.AnyRoute) externalize.Externalizer {
-	return externalize.To(kafka.Publisher(kafka.Config{Brokers: c.Brokers}), routes...)
+	return externalize.To(kafka.Publisher(kafka.Config{Brokers: c.Brokers, Timeout: patience}), routes...)
 }
 
 func (c *cluster) login(password string) kafka.Config {
-	return kafka.Config{Brokers: []string{c.saslAddress}, SASL: kafka.SASL{Mechanism: kafka.ScramSHA512, User: "shop", Password: password}}
+	return kafka.Config{Brokers: []string{c.saslAddress}, Timeout: patience, SASL: kafka.SASL{Mechanism: kafka.ScramSHA512, User: "shop", Password: password}}
 }
 
 // read returns at least n records from the start of a topic.

@@ -154,7 +154,7 @@ func (c capture) quietOutbox(t *testing.T) {
 		s.runJobs()
 		return value[int](t, c.db, `SELECT count(*) FROM quiet.outbox`) == 0
 	})
-	require.Equal(t, 3, strings.Count(run(t, "", "kcat", "-C", "-b", c.cluster.address, "-t", "quiet", "-e", "-q"), "\n"))
+	require.Equal(t, 3, strings.Count(c.kcat(t, "", "-C", "-t", "quiet", "-e", "-q"), "\n"))
 	s.publish(steps(3, 1, 2)...) // behind the deletions in the log
 	requireSteps(t, steps(3, 0, 2), stepsOf(t, c.read(t, "quiet", 6)))
 }

@@ -40,9 +40,9 @@ func testInbox(t *testing.T, c *cluster, sender *shop, topic string, config kafk
 	ctx := context.WithValue(t.Context(), tenant{}, "a&b")
 	sender.publishIn(ctx, steps(20, 0, 5)...)
 	for _, r := range c.read(t, topic, 100)[:5] {
-		command := []string{"kcat", "-P", "-b", c.address, "-t", topic, "-p", fmt.Sprint(r.Partition), "-k", string(r.Key)}
-		run(t, string(r.Value), append(command, "-H", externalize.HeaderID+"="+r.Headers[externalize.HeaderID])...)
-		run(t, "not JSON", command...)
+		args := []string{"-P", "-t", topic, "-p", fmt.Sprint(r.Partition), "-k", string(r.Key)}
+		c.kcat(t, string(r.Value), append(args, "-H", externalize.HeaderID+"="+r.Headers[externalize.HeaderID])...)
+		c.kcat(t, "not JSON", args...)
 	}
 	sender.publishIn(ctx, steps(20, 5, 10)...)
 

@@ -31,7 +31,7 @@ func TestApacheKafka(t *testing.T) {
 		s.awaitIncomplete(0, registry.Filter{})
 
 		var got []Step
-		for line := range strings.Lines(run(t, "", "kcat", "-C", "-b", c.address, "-t", "ordered", "-e", "-q", "-f", `%k %s\n`)) {
+		for line := range strings.Lines(c.kcat(t, "", "-C", "-t", "ordered", "-e", "-q", "-f", `%k %s\n`)) {
 			key, payload, _ := strings.Cut(line, " ")
 			var step Step
 			require.NoError(t, json.Unmarshal([]byte(payload), &step))
@@ -48,7 +48,7 @@ func TestApacheKafka(t *testing.T) {
 			s.publish(Step{Key: "clé", N: len(password)})
 			return s
 		}
-		require.Contains(t, login("mistyped").awaitError(registry.Filter{}), "Authentication failed")
+		login("mistyped").awaitError(registry.Filter{}, "Authentication failed")
 
 		s := login(c.password)
 		s.awaitIncomplete(0, registry.Filter{})
@@ -109,7 +109,7 @@ func TestApacheKafka(t *testing.T) {
 		s := start(t, c.watermill(c.topic(t, "early"), externalize.Route[Step]{Topic: "late"}))
 		s.publish(steps(5, 0, 4)...)
 		requireSteps(t, steps(5, 0, 4), stepsOf(t, c.read(t, "early", 20)))
-		require.Contains(t, s.awaitError(registry.Filter{Listener: "externalize.late"}), "does not exist")
+		s.awaitError(registry.Filter{Listener: "externalize.late"}, "does not exist")
 
 		c.topic(t, "late")
 		s.awaitIncomplete(0, registry.Filter{})
@@ -130,16 +130,12 @@ func scenario(t *testing.T, name string, test func(*testing.T)) {
 	})
 }
 
-// awaitError returns the error of the first matching publication to have one.
-func (s *shop) awaitError(filter registry.Filter) (text string) {
+// awaitError waits until the error of a matching publication holds a text.
+func (s *shop) awaitError(filter registry.Filter, text string) {
 	s.t.Helper()
-	await(s.t, "an attempt has failed", func() bool {
+	await(s.t, "an attempt has failed with "+text, func() bool {
 		rows, _, err := s.Registry().List(s.t.Context(), filter, registry.Page{})
 		require.NoError(s.t, err)
-		for _, row := range rows {
-			text = max(text, row.LastError)
-		}
-		return text != ""
+		return slices.ContainsFunc(rows, func(row registry.Publication) bool { return strings.Contains(row.LastError, text) })
 	})
-	return text
 }

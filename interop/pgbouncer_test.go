@@ -73,7 +73,9 @@ func TestPgBouncer(t *testing.T) {
 	for name, open := range map[string]func() *sql.DB{
 		"pgx_exec":   pgxIn("exec"),
 		"pgx_simple": pgxIn("simple_protocol"),
-		"pgdriver":   func() *sql.DB { return sql.OpenDB(pgdriver.NewConnector(pgdriver.WithDSN(pooled))) },
+		"pgdriver": func() *sql.DB {
+			return sql.OpenDB(pgdriver.NewConnector(pgdriver.WithDSN(pooled), pgdriver.WithTimeout(patience)))
+		},
 	} {
 		scenario(t, name, func(t *testing.T) {
 			pools := make([]*bun.DB, 2)

@@ -18,7 +18,7 @@ func TestNewestPostgreSQL(t *testing.T) {
 	installed := filepath.Join(publicDir(t), "postgresql")
 	run(t, "", "micromamba", "create", "--yes", "--quiet", "--root-prefix", cacheDir(t, "conda"), "--prefix", installed,
 		"--override-channels", "--channel", "conda-forge", "postgresql")
-	server := startPostgres(t, postgres.Options{BinDir: filepath.Join(installed, "bin")})
+	server := startPostgres(t, postgres.Options{BinDir: filepath.Join(installed, "bin"), Settings: map[string]string{"max_connections": "600"}})
 	version := value[int](t, open(t, server), "SHOW server_version_num")
 	require.GreaterOrEqual(t, version, 180000)
 

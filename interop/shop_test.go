@@ -14,6 +14,7 @@ import (
 	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith"
+	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/internal/wiring"
 	"github.com/modulith/modulith/listener"
@@ -73,6 +74,7 @@ type shop struct {
 }
 
 func newShop(t *testing.T, db *bun.DB, config modulith.Config, listeners ...listener.Listener) *shop {
+	config.Lease = pgtest.Lease
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	bus := modulith.New(db, config)
 	t.Cleanup(func() { assert.NoError(t, bus.Stop(context.Background())) })

@@ -25,11 +25,11 @@ func (s *stage) naive(ctx context.Context) error {
 	if _, err := s.db.ExecContext(ctx, "CREATE TABLE naive_invoices (id bigint PRIMARY KEY)"); err != nil {
 		return err
 	}
-	issue := func(id int64, patience time.Duration) error {
+	issue := func(id int64, timeout time.Duration) error {
 		if _, err := s.db.ExecContext(ctx, "INSERT INTO naive_invoices VALUES (?)", id); err != nil {
 			return err
 		}
-		return send(ctx, kafka.Config{Brokers: server.Brokers, Timeout: patience}, id)
+		return send(ctx, kafka.Config{Brokers: server.Brokers, Timeout: timeout}, id)
 	}
 
 	if err := server.Down(); err != nil {
@@ -43,7 +43,7 @@ func (s *stage) naive(ctx context.Context) error {
 	if err := server.Up(); err != nil {
 		return err
 	}
-	if err := issue(2, stepTimeout); err != nil {
+	if err := issue(2, patience); err != nil {
 		return err
 	}
 	s.say("The broker returns. Invoice 2 commits, and is sent.")

@@ -143,7 +143,7 @@ func (s *stage) closeShop() error {
 	if s.bus == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	return s.bus.Stop(ctx)
 }

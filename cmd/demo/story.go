@@ -6,9 +6,8 @@ import (
 	"time"
 )
 
-const (
-	stepTimeout = 30 * time.Second
-)
+// patience bounds a step. It is generous, so that a busy machine fails none.
+const patience = 2 * time.Minute
 
 // tell plays the steps in order, and stops at the first whose check fails.
 func tell(ctx context.Context, s *stage) error {
@@ -28,7 +27,7 @@ func tell(ctx context.Context, s *stage) error {
 	}
 	for i, step := range steps {
 		s.heading("%d. %s", i+1, step.title)
-		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		err := step.play(ctx)
 		cancel()
 		if err != nil {

@@ -151,12 +151,16 @@ func TestTheCommandTellsItsVersion(t *testing.T) {
 func TestTheShellCompletesNamesFromTheDatabase(t *testing.T) {
 	o, s := seeded(t)
 	s.Listener(store.Subscription{Name: "evil.\x1b[2J", Events: []string{tables.Paid}})
-	offered := func(args ...string) []string {
-		var stdout strings.Builder
+	offered := func(args ...string) (names []string) {
 		line := append([]string{"__complete", args[0], "--schema", o.schema}, append(args[1:], "")...)
-		require.Zero(t, run(t.Context(), line, o.getenv, &stdout, io.Discard))
-		names, _, _ := strings.Cut(stdout.String(), ":")
-		return strings.Fields(names)
+		require.Eventually(t, func() bool { // rather than keep a shell waiting for a slow database, it offers nothing
+			var stdout strings.Builder
+			assert.Zero(t, run(t.Context(), line, o.getenv, &stdout, io.Discard))
+			text, _, _ := strings.Cut(stdout.String(), ":")
+			names = strings.Fields(text)
+			return len(names) > 0
+		}, patience, 10*time.Millisecond)
+		return names
 	}
 	assert.Equal(t, []string{tables.Audit, tables.Mail}, offered("list", "--listener"))
 	assert.Equal(t, []string{tables.Audit, tables.Mail}, offered("retire"))

@@ -40,7 +40,7 @@ func stuckShop(t *testing.T) *shop {
 	t.Parallel()
 	db := pgtest.DB(t)
 	s := &shop{operator: operator{t, pgtest.URL(t), pgtest.Schema(t)}}
-	s.bus = modulith.New(db, modulith.Config{Schema: s.schema, Logger: slog.New(slog.DiscardHandler)})
+	s.bus = modulith.New(db, modulith.Config{Schema: s.schema, Lease: pgtest.Lease, Logger: slog.New(slog.DiscardHandler)})
 	billing := s.bus.Module("billing")
 	billing.Declare(modules.Event[invoice]("Issued"))
 	s.bus.Module("mail").Listen(listener.On("send", func(_ context.Context, e invoice) error {
@@ -71,7 +71,7 @@ func (s *shop) await(condition func() bool) {
 
 func (s *shop) awaitMailed(want ...int) {
 	s.t.Helper()
-	s.await(func() bool { return s.run("list").stdout == "" })
+	s.await(func() bool { return s.run("list", "--json") == outcome{} })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	require.Equal(s.t, want, slices.Clone(s.mailed))

@@ -121,7 +121,9 @@ func TestTwoSchemasDoNotSeeEachOther(t *testing.T) {
 			require.NoError(w, err)
 		})
 		var here, there journal[Thing]
-		w.start(modulith.Config{Schema: other}, listener.On("a", there.note)).publish(Thing{N: 2})
+		elsewhere := w.start(modulith.Config{Schema: other}, listener.On("a", there.note))
+		defer elsewhere.stop()
+		elsewhere.publish(Thing{N: 2})
 		w.start(modulith.Config{}, listener.On("a", here.note)).publish(Thing{N: 1})
 		require.Equal(w, []Thing{{N: 1}}, here.await(w, 1))
 		require.Equal(w, []Thing{{N: 2}}, there.await(w, 1))

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -38,11 +39,11 @@ func runChild(role string) {
 	db := bun.NewDB(pool, pgdialect.New())
 	thawed := make(chan os.Signal, 1)
 	signal.Notify(thawed, syscall.SIGCONT)
-	freeze := func() {
+	freeze := sync.OnceFunc(func() { // a lease that lapses early makes a second attempt
 		fmt.Println("freezing")
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		<-thawed // the signal takes a moment to stop every thread
-	}
+	})
 	if role == "freeze before commit" {
 		db = db.WithQueryHook(beforeCommit(freeze))
 	}
@@ -169,7 +170,7 @@ func TestTheBusRecoversByItselfWhenPostgreSQLRestartsOrCrashes(t *testing.T) {
 	a := listener.OnTx("a", w.effects(), listener.Retry(make([]time.Duration, 50)...))
 	var apps []*instance
 	for _, driver := range []postgres.Driver{postgres.Pgx, postgres.Pgdriver} {
-		apps = append(apps, w.bareOn(server.Open(driver), modulith.Config{}).withThing().start(a))
+		apps = append(apps, w.bareOn(server.Open(driver), modulith.Config{Lease: 10 * time.Second}).withThing().start(a))
 	}
 	apps[0].publish(things(20, 150)...)
 	for i, interrupt := range []func(context.Context) error{server.Restart, server.Crash} {

@@ -119,21 +119,21 @@ func TestMisbehavingHandlersAreRecordedAndOthersGoOn(t *testing.T) {
 	w := newWorld(t)
 	var got, ignoring journal[Thing]
 	forever, effect := w.gate(), w.effects()
-	quick := []listener.Option{listener.Retry(), listener.Timeout(200 * time.Millisecond), listener.Concurrency(1)}
 	app := w.start(modulith.Config{Workers: 2},
-		listener.On("panics", func(context.Context, Thing) error { panic("boom") }, quick...),
+		listener.On("panics", func(context.Context, Thing) error { panic("boom") }, listener.Retry()),
 		listener.OnTx("exits", func(ctx context.Context, tx bun.IDB, e Thing) error {
 			_ = effect(ctx, tx, e)
 			runtime.Goexit()
 			return nil
 		}, listener.Retry()),
-		listener.On("waits", func(ctx context.Context, _ Thing) error { return forever.pass(ctx) }, quick...),
+		listener.On("waits", func(ctx context.Context, _ Thing) error { return forever.pass(ctx) },
+			listener.Retry(), listener.Timeout(200*time.Millisecond), listener.Concurrency(1)),
 		listener.On("ignores", func(ctx context.Context, e Thing) error {
 			if _ = ignoring.note(ctx, e); e.Key == "k0" {
 				<-forever.opened
 			}
 			return nil
-		}, quick...),
+		}, listener.Retry(), listener.Timeout(3*time.Second), listener.Concurrency(1)), // time enough for k1, which returns at once
 		listener.On("fine", got.note))
 	app.publish(things(2, 1)...)
 

@@ -126,7 +126,7 @@ func TestNewEventsAreDeliveredDuringARecoveryThatSpansManyIDs(t *testing.T) {
 					recovered.Add(1)
 				}
 				return nil
-			})
+			}, listener.Concurrency(2)) // so that a quarter of the recovery outlasts any slow read
 			publisher := w.start(modulith.Config{PublishOnly: true}, a)
 			w.exec(fmt.Sprint(`ALTER TABLE {schema}.publication ALTER id SET INCREMENT BY `, step))
 			publisher.publish(things(old, 1)...)
@@ -134,7 +134,7 @@ func TestNewEventsAreDeliveredDuringARecoveryThatSpansManyIDs(t *testing.T) {
 			app := w.start(modulith.Config{}, a)
 			w.awaitBeats(2)
 			w.resubmit(registry.Filter{})
-			w.await("the recovery has begun", func() bool { return recovered.Load() > 100 })
+			w.await("the recovery has begun", func() bool { return recovered.Load() > 20 })
 			app.publish(Thing{Key: "new"})
 			at := recovered.Load()
 			w.await("the new event is delivered", func() bool { return before.Load() > 0 })

@@ -194,7 +194,7 @@ func TestDiscardedEventsThatWereQueuedAreNotDelivered(t *testing.T) {
 	gate.waiting.await(w, 1)
 	_, err := w.registry.Discard(t.Context(), registry.Filter{Key: "k0"}, "a test")
 	require.NoError(t, err)
-	w.awaitBeats(2) // there is a sweep between them
+	w.awaitBeats(3) // there is a sweep among them, even if one comes early or late
 	gate.open()
 	app.publish(Thing{Key: "k0", N: 1})
 	w.awaitOwed(0)

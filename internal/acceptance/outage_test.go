@@ -14,13 +14,15 @@ import (
 func TestLeasesLostByALiveProcessDoNotMakeItsEventDead(t *testing.T) {
 	w := newWorld(t)
 	gate := w.gate()
-	w.start(modulith.Config{Lease: shortLease}, listener.On("a", func(ctx context.Context, _ Thing) error { return gate.pass(ctx) })).publish(Thing{})
+	w.start(modulith.Config{}, listener.On("a", func(ctx context.Context, _ Thing) error { return gate.pass(ctx) })).publish(Thing{})
 	for lost := range 7 {
 		w.await("it runs again", func() bool {
 			require.Zero(t, w.count(in(registry.Dead)))
 			return len(gate.waiting.all()) > lost
 		})
-		w.exec(`SELECT {schema}.leave(id, true) FROM {schema}.instance`) // as a peer does to one that it can't hear
+		w.await("it is thrown out, as by a peer that can't hear it", func() bool {
+			return w.number(`SELECT count(*) FROM {schema}.instance WHERE {schema}.leave(id, true)`) == 1
+		})
 	}
 	gate.open()
 	w.awaitOwed(0)

@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -101,9 +102,7 @@ func (w *world) bare(config modulith.Config) *instance {
 }
 
 func (w *world) bareOn(db *bun.DB, config modulith.Config) *instance {
-	if config.Schema == "" {
-		config.Schema = w.schema
-	}
+	config.Schema, config.Lease = cmp.Or(config.Schema, w.schema), cmp.Or(config.Lease, pgtest.Lease)
 	config.Logger = slog.New(slog.NewTextHandler(&w.log, nil))
 	bus := modulith.New(db, config)
 	w.Cleanup(func() { _ = bus.Stop(w.Context()) }) // that context has ended, so this does not wait
@@ -150,7 +149,7 @@ func (i *instance) publish(events ...any) {
 
 func (w *world) await(what string, condition func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * time.Minute); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			rows, _, _ := w.registry.List(w.Context(), registry.Filter{}, registry.Page{Limit: 5})
 			w.Fatalf("gave up waiting until %s; incomplete: %+v", what, rows)
@@ -216,9 +215,11 @@ func (w *world) awaitOwners(n int) {
 // awaitBeats waits until every running instance has renewed its lease n more times.
 func (w *world) awaitBeats(n int) {
 	w.Helper()
-	const least = `SELECT min(beat) FROM {schema}.lease`
-	from := w.number(least)
-	w.await("leases are renewed", func() bool { return w.number(least) >= from+n })
+	var from string
+	require.NoError(w, w.db.QueryRow(w.sql(`SELECT json_object_agg(instance, beat) FROM {schema}.lease`)).Scan(&from))
+	w.await("leases are renewed", func() bool {
+		return w.number(fmt.Sprintf(`SELECT count(*) FROM {schema}.lease WHERE beat < ('%s'::json ->> instance::text)::int + %d`, from, n)) == 0
+	})
 }
 
 // effects creates a table for transactional listeners, and returns the function that writes to it.

@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	patience   = 2 * time.Minute
+	patience   = 4 * time.Minute
 	partitions = 4
 )
 

@@ -71,7 +71,7 @@ func TestMetricsCountWhatHappenedAndTheGaugesEndWithTheBus(t *testing.T) {
 	}))
 	require.Error(t, s.orders.Publish(t.Context(), s.db, order{}))
 
-	p := scrape()
+	p := withGauges(t, scrape)
 	assert.EqualValues(t, 6, p.sum("messaging_client_sent_messages_total", `messaging_destination_name="orders.Placed"`))
 	assert.EqualValues(t, 1, p.sum("messaging_client_sent_messages_total", "error_type"))
 	assert.EqualValues(t, 4, p.sum("messaging_process_duration_seconds_count"))
@@ -114,7 +114,7 @@ func TestAFailingBacklogQueryCostsTheApplicationNoOtherMetric(t *testing.T) {
 
 func TestTheRunbookNamesExactlyWhatTheExporterEmits(t *testing.T) {
 	_, scrape := busyShop(t, "0")
-	emitted := string(scrape())
+	emitted := string(withGauges(t, scrape))
 	runbook, err := os.ReadFile("../../docs/operations.md")
 	require.NoError(t, err)
 	require.Contains(t, string(runbook), "- alert:")

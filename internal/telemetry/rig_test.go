@@ -53,6 +53,7 @@ type shop struct {
 func newShop(t *testing.T, config modulith.Config) *shop {
 	s := &shop{t: t, db: pgtest.DB(t), schema: pgtest.Schema(t)}
 	config.Schema, config.Propagator, config.Logger = s.schema, propagation.TraceContext{}, slog.New(slog.DiscardHandler)
+	config.Lease = pgtest.Lease
 	s.Bus = modulith.New(s.db, config)
 	s.orders = s.Module("orders")
 	s.orders.Declare(modules.Event[order]("Placed"))
@@ -92,6 +93,16 @@ func installMetrics(t testing.TB) func() page {
 		promhttp.HandlerFor(gathered, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 		return page(response.Body.String())
 	}
+}
+
+// withGauges scrapes until a page has the gauges, which are left out when the database is slow.
+func withGauges(t *testing.T, scrape func() page) (p page) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		p = scrape()
+		return p.sum("modulith_backlog") >= 0
+	}, patience, 10*time.Millisecond)
+	return p
 }
 
 // A page is what Prometheus would scrape.

@@ -58,7 +58,7 @@ func TestOneTraceRunsFromTheRequestThroughAListenerIntoKafkasHeaders(t *testing.
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, server.Stop()) })
 	require.NoError(t, server.CreateTopic(t.Context(), "invoices", 1))
-	s := newShop(t, modulith.Config{Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: server.Brokers}))})
+	s := newShop(t, modulith.Config{Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: server.Brokers, Timeout: patience}))})
 	billing := s.Module("billing")
 	billing.Declare(modules.Event[invoice]("Issued"))
 	billing.Listen(listener.OnTx("issue", func(ctx context.Context, db bun.IDB, e order) error {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/uptrace/bun"
 	"github.com/uptrace/bun/dialect/pgdialect"
@@ -86,7 +87,8 @@ func (s *Server) Temporary() bool { return s.cluster != nil }
 func (s *Server) Open(driver Driver) *bun.DB {
 	var db *sql.DB
 	if driver == Pgdriver {
-		db = sql.OpenDB(pgdriver.NewConnector(pgdriver.WithDSN(s.URL)))
+		// By default it gives a write 5 s and a reply 10 s, which a busy machine can exceed.
+		db = sql.OpenDB(pgdriver.NewConnector(pgdriver.WithTimeout(5*time.Minute), pgdriver.WithDSN(s.URL)))
 	} else {
 		db = stdlib.OpenDB(*s.config)
 	}
@@ -158,10 +160,15 @@ func (s *Server) cycle(ctx context.Context, mode string) error {
 }
 
 func (s *Server) drop(ctx context.Context, schema string) error {
-	if err := runOnce(ctx, s.URL, "DROP SCHEMA IF EXISTS "+schema+" CASCADE"); err != nil {
-		return fmt.Errorf("drop schema %s: %w", schema, err)
+	const deadlock = "40P01" // with a statement that its client has given up, and that the server still runs
+	for {
+		err := runOnce(ctx, s.URL, "DROP SCHEMA IF EXISTS "+schema+" CASCADE")
+		if err == nil {
+			return nil
+		} else if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != deadlock {
+			return fmt.Errorf("drop schema %s: %w", schema, err)
+		}
 	}
-	return nil
 }
 
 // runOnce runs one statement on a connection of its own.
