@@ -15,7 +15,18 @@ var errZone = errors.New(`its zone is no known location; write it like "Europe/P
 
 // Parse reads five fields, six with seconds first, or a descriptor such as
 // "@hourly" or "@every 30s". "CRON_TZ=Europe/Paris" may stand before them.
+//
+// The zone is the machine's by default, and "@every" counts from when it is asked.
+// Changes of the clocks are treated as by a [Timetable].
 func Parse(spec string) (cron.Schedule, error) {
+	schedule, err := parseSpec(spec)
+	if s, ok := schedule.(*cron.SpecSchedule); ok {
+		return wallTimetable(*s, s.Location), nil
+	}
+	return schedule, err
+}
+
+func parseSpec(spec string) (cron.Schedule, error) {
 	schedule, err := parse(strings.Fields(spec))
 	if errors.Is(err, errZone) {
 		return nil, fmt.Errorf("schedule %q: %w", spec, err)
@@ -43,6 +54,13 @@ func parse(fields []string) (cron.Schedule, error) {
 		if d, err := time.ParseDuration(text); err == nil && (d < time.Second || d%time.Second != 0) {
 			return nil, errors.New("the interval must be a whole number of seconds")
 		}
+	}
+	if fields := strings.Fields(spec); len(fields) == 5 || len(fields) == 6 {
+		if err := checkFields(fields); err != nil {
+			return nil, err
+		}
+		fields[len(fields)-1] = sundayAsZero(fields[len(fields)-1])
+		spec = strings.Join(fields, " ")
 	}
 	const options = cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor
 	schedule, err := cron.NewParser(options).Parse(zone + spec)

@@ -27,7 +27,7 @@ func ParseTimetable(spec string) (*Timetable, error) {
 	if strings.Count(strings.ToUpper(spec), "TZ=") > 1 {
 		return nil, fmt.Errorf("schedule %q: it names two zones; keep one", spec)
 	}
-	schedule, err := Parse(spec)
+	schedule, err := parseSpec(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -41,10 +41,14 @@ func ParseTimetable(spec string) (*Timetable, error) {
 	case cron.ConstantDelaySchedule:
 		t.every = s.Delay
 	case *cron.SpecSchedule:
-		t.wall = *s
-		t.wall.Location = time.UTC
+		t = wallTimetable(*s, t.Zone)
 	}
 	return t, nil
+}
+
+func wallTimetable(wall cron.SpecSchedule, zone *time.Location) *Timetable {
+	wall.Location = time.UTC
+	return &Timetable{Zone: zone, wall: wall}
 }
 
 // Next returns the first tick later than after, or the zero time if there is none for years.
