@@ -26,6 +26,8 @@
 // running instances but not atomic. One that fails returns the count so far with
 // its error, and can be repeated. They take the options [DryRun] and [Progress].
 //
+// Only its context bounds a call. pgdriver's read timeout does not cut a long one short.
+//
 // # Removing things
 //
 // [Registry.Retire] ends a listener's subscriptions. [Registry.Erase] removes one

@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/modulith/modulith/internal/patient"
 	"github.com/modulith/modulith/internal/store"
 )
 
@@ -95,11 +96,12 @@ const (
 )
 
 // InTx runs do in a transaction at READ COMMITTED, whatever the database's default.
+// Only ctx bounds its statements, whatever the driver's read timeout.
 func InTx(ctx context.Context, s *store.Store, plan Plan, do func(Tx) error) error {
 	if err := s.CheckName(); err != nil {
 		return err
 	}
-	err := inTx(ctx, s, plan, do)
+	err := patient.Run(ctx, s.DB.DB, func(conn *sql.Conn) error { return inTx(ctx, conn, s, plan, do) })
 	const noTable, noSchema = "42P01", "3F000"
 	if state := store.SQLState(err); state == noTable || state == noSchema {
 		return cmp.Or(s.Check(ctx), err)
@@ -107,8 +109,8 @@ func InTx(ctx context.Context, s *store.Store, plan Plan, do func(Tx) error) err
 	return err
 }
 
-func inTx(ctx context.Context, s *store.Store, plan Plan, do func(Tx) error) error {
-	sqlTx, err := s.DB.DB.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+func inTx(ctx context.Context, conn *sql.Conn, s *store.Store, plan Plan, do func(Tx) error) error {
+	sqlTx, err := conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
 	}
