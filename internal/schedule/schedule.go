@@ -66,8 +66,10 @@ func (r runner) begin(ctx context.Context) error {
 	}
 	s, _ := r.Scheduled(r.id)
 	return r.inTx(ctx, func(ctx context.Context, tx bun.Tx) error {
+		// ON CONFLICT alone would wait for an instance that froze after it had moved the row.
 		if _, err := tx.Tx.ExecContext(ctx, r.Store.SQL(`INSERT INTO {schema}.schedule (name, spec, through)
-			VALUES ($1, $2, {schema}.clock()) ON CONFLICT DO NOTHING`), r.id, s.Spec); err != nil {
+			SELECT $1::text, $2::text, {schema}.clock() WHERE NOT EXISTS (SELECT FROM {schema}.schedule WHERE name = $1::text)
+			ON CONFLICT DO NOTHING`), r.id, s.Spec); err != nil {
 			return err
 		}
 		_, err := r.setAlarm(ctx, tx, store.Due{})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modulith/modulith/internal/catalog"
 	"github.com/modulith/modulith/internal/cronspec"
+	"github.com/modulith/modulith/internal/store"
 )
 
 // The listener that hears the alarms of all schedules. Its event is in no catalog, so no other listener can.
@@ -98,9 +99,11 @@ func (s *Schedule) resolve(events *catalog.Catalog) (faults []error) {
 // dropAlarms deletes the alarms that rang after the last schedule left the code, and would look
 // like a backlog for ever. A build with schedules that starts later sets its own.
 func (a *App) dropAlarms(ctx context.Context) error {
-	_, err := a.Store.DB.DB.ExecContext(ctx, a.Store.SQL(`
-		DELETE FROM {schema}.publication WHERE completed_at IS NULL AND listener = (
-			SELECT id FROM {schema}.listener l WHERE name = $1 AND NOT EXISTS (SELECT FROM {schema}.member WHERE listener = l.id))`),
-		AlarmModule+"."+AlarmListener)
-	return err
+	return a.Store.Unserialized(ctx, a.Store.DB.DB, func(q store.Querier) error {
+		_, err := q.ExecContext(ctx, a.Store.SQL(`
+			DELETE FROM {schema}.publication WHERE completed_at IS NULL AND listener = (
+				SELECT id FROM {schema}.listener l WHERE name = $1 AND NOT EXISTS (SELECT FROM {schema}.member WHERE listener = l.id))`),
+			AlarmModule+"."+AlarmListener)
+		return err
+	})
 }
