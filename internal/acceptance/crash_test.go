@@ -54,7 +54,7 @@ func runChild(role string) {
 		err := effectIn(schema)(ctx, tx, e)
 		if role == "poison" && e == (Thing{Key: "k0", N: 1}) {
 			os.Exit(3)
-		} else if role == "freeze in handler" {
+		} else if role == "freeze in handler" || role == "freeze in a backlog" && e.N == 8 {
 			freeze()
 			<-ctx.Done()
 			fmt.Println("cancelled")
@@ -120,25 +120,25 @@ func (w *world) awaitLog(text string) {
 
 func TestAFrozenInstanceCannotCommitOnceAnotherHasTakenOver(t *testing.T) {
 	t.Parallel()
-	for _, role := range []string{"freeze in handler", "freeze before commit"} {
+	for _, role := range []string{"freeze in handler", "freeze in a backlog", "freeze before commit"} {
 		t.Run(role, func(t *testing.T) {
 			w := newWorld(t)
 			a := listener.OnTx("a", w.effects())
 			w.exec(`CREATE UNIQUE INDEX ON {schema}.effect (key, n)`) // so that the frozen handler's lock is in the way
-			w.start(modulith.Config{PublishOnly: true}, a).publish(things(1, 2)...)
+			w.start(modulith.Config{PublishOnly: true}, a).publish(things(1, 10)...)
 			frozen := w.spawn(role)
 			w.awaitLog("freezing")
 
 			w.start(modulith.Config{}, a)
 			w.awaitOwed(0)
 			require.NoError(t, frozen.Signal(syscall.SIGCONT))
-			if w.awaitLog("the lease was lost"); role == "freeze in handler" {
+			if w.awaitLog("the lease was lost"); role != "freeze before commit" {
 				w.awaitLog("cancelled\n")
 			}
 			require.NoError(t, frozen.stdin.Close())
 			w.await("it has stopped", frozen.gone)
-			w.requireEffects(2)
-			require.Equal(t, 2, w.number(`SELECT count(*) FROM {schema}.archive`))
+			w.requireEffects(10)
+			require.Equal(t, 10, w.number(`SELECT count(*) FROM {schema}.archive`))
 			require.Zero(t, w.owed())
 		})
 	}

@@ -2,15 +2,12 @@ package dispatch
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/uptrace/bun"
 
 	"github.com/modulith/modulith/internal/lanes"
 	"github.com/modulith/modulith/internal/store"
@@ -28,7 +25,9 @@ type worker struct {
 	*pump
 	watchdog     *time.Timer
 	publications []*store.Publication
-	wary         bool // a row of the batch is to be run carefully
+	conn         *store.Claimed // during a long run of transactions
+	transactions int            // in that run
+	wary         bool           // a row of the batch is to be run carefully
 
 	// These are guarded by the pump's mu.
 	rows      []*lanes.Row
@@ -71,6 +70,7 @@ func (w *worker) work() {
 	w.hiring, w.admitted = false, admitted
 	w.mu.Unlock()
 	defer func() { // also after runtime.Goexit
+		w.releaseConn()
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.retire()
@@ -251,30 +251,6 @@ func (w *worker) timedOut(cause error) error {
 	err := fmt.Errorf("timed out after %v: %w", w.Timeout, cause)
 	if w.External {
 		return &UnavailableError{err}
-	}
-	return err
-}
-
-// transact is the worker's Transact. If the commit fails, it may have happened all the same;
-// what follows then finds the rows gone, and changes nothing.
-func (w *worker) transact(ctx context.Context, fn func(context.Context, bun.Tx) error) error {
-	begun := false
-	err := w.t.Store.DB.RunInTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(ctx context.Context, tx bun.Tx) error {
-		if err := w.t.Store.Claim(ctx, tx.Tx, w.t.id, w.Timeout+time.Second); err != nil {
-			return err
-		}
-		begun = true
-		if err := fn(ctx, tx); err != nil {
-			return err
-		}
-		err := w.t.Store.Complete(ctx, tx.Tx, w.t.id, w.ids(), w.t.Completion)
-		if store.SQLState(err) == "25P02" {
-			return fmt.Errorf("the handler returned nil after one of its statements failed; return that error: %w", err)
-		}
-		return err
-	})
-	if !begun {
-		return &UnavailableError{fmt.Errorf("beginning a transaction: %w", err)}
 	}
 	return err
 }

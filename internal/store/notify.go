@@ -59,6 +59,9 @@ func (s *Store) Notify(ctx context.Context, notice string) error {
 // ErrCannotListen means that the driver is not pgx, or that a pooler stands before the server.
 var ErrCannotListen = errors.New("this connection can't listen")
 
+// pgxConn is a connection of pgx's driver for database/sql.
+type pgxConn interface{ Conn() *pgx.Conn }
+
 // Listen holds a connection and calls heard for each notice, and with "" once
 // it listens. It returns when ctx ends or the connection breaks or goes silent.
 func (s *Store) Listen(ctx context.Context, patience time.Duration, heard func(notice string)) error {
@@ -68,7 +71,7 @@ func (s *Store) Listen(ctx context.Context, patience time.Duration, heard func(n
 	}
 	defer conn.Close()
 	return conn.Raw(func(driverConn any) error {
-		raw, ok := driverConn.(interface{ Conn() *pgx.Conn })
+		raw, ok := driverConn.(pgxConn)
 		if !ok {
 			return ErrCannotListen
 		}

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"math"
-	"strconv"
 	"time"
 )
 
@@ -78,14 +76,6 @@ func (s *Store) Settle(ctx context.Context, instance int64, o Outcomes, completi
 	}
 	err = json.Unmarshal([]byte(reply.String), &dead)
 	return dead, err
-}
-
-// Claim marks a handler's transaction as an instance's, before the handler can lock anything. The
-// server ends it when that instance leaves or is taken over, or when it has been idle for timeout.
-func (s *Store) Claim(ctx context.Context, tx *sql.Tx, instance int64, timeout time.Duration) error {
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock_shared($1), set_config('idle_in_transaction_session_timeout', $2, true)`,
-		^instance, strconv.FormatInt(min(timeout.Milliseconds(), math.MaxInt32), 10))
-	return err
 }
 
 // ErrGone means that a row was completed or deleted by somebody else.
