@@ -26,6 +26,7 @@ import (
 	"github.com/modulith/modulith/externalize"
 	"github.com/modulith/modulith/externalize/debezium"
 	"github.com/modulith/modulith/internal/servers/postgres"
+	"github.com/modulith/modulith/internal/store"
 	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/registry"
 )
@@ -86,6 +87,7 @@ func TestPgBouncer(t *testing.T) {
 			}
 			p := newPair(t, name, pools)
 			p.deliver()
+			require.Nil(t, store.New(pools[0], name).ClaimConn(t.Context(), 1, time.Minute), "other clients would inherit the claim")
 			p.recover()
 			p.keepHouse()
 		})

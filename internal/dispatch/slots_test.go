@@ -68,21 +68,22 @@ func TestOnlyOrdinaryAndPermanentErrorsAreCharged(t *testing.T) {
 		retry := rapid.SliceOfN(rapid.Map(rapid.Int64Range(0, 1e12), func(n int64) time.Duration { return time.Duration(n) }), 0, 4).Draw(t, "retry")
 		attempts, cause := rapid.IntRange(0, 6).Draw(t, "attempts"), errors.New(rapid.String().Draw(t, "text"))
 
-		s, wait := judge(cause, attempts, retry)
+		s := judge(cause, attempts, retry)
 		require.Equal(t, attempts+1, s.Attempts)
 		require.NotContains(t, s.Error, "\x00")
 		if attempts < len(retry) {
 			require.Equal(t, store.Pending, s.State)
-			require.InDelta(t, retry[attempts], wait, float64(retry[attempts])/10+1)
+			wait := retry[attempts].Seconds() * 1000
+			require.InDelta(t, wait, *s.DueInMS, wait/10+1)
 		} else {
 			require.Equal(t, store.Failed, s.State)
 			require.Nil(t, s.DueInMS)
 		}
 
-		s, _ = judge(fmt.Errorf("wrapped: %w", &PermanentError{cause}), attempts, retry)
+		s = judge(fmt.Errorf("wrapped: %w", &PermanentError{cause}), attempts, retry)
 		require.Equal(t, store.Dead, s.State)
 		for _, uncharged := range []error{&UnknownError{cause}, &RetryAfterError{cause, time.Hour}} {
-			s, _ = judge(uncharged, attempts, retry)
+			s = judge(uncharged, attempts, retry)
 			require.Equal(t, []any{store.Pending, attempts}, []any{s.State, s.Attempts})
 		}
 	})

@@ -1,11 +1,15 @@
 package store_test
 
 import (
+	"flag"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	"pgregory.net/rapid"
 
 	"github.com/modulith/modulith/internal/servers/pgtest"
 	"github.com/modulith/modulith/internal/store"
@@ -60,6 +64,68 @@ func TestReadsKeepToTheirRowsBytesAndSpanAndMissNothing(t *testing.T) {
 			at = page.Next
 		}
 		require.Equal(t, []int64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, seen)
+	}
+}
+
+func TestAReadReturnsEveryFieldAsItWasRecorded(t *testing.T) {
+	require.NoError(t, flag.Set("rapid.seed", "1"))
+	s, ids := joined(t)
+	ctx, at := t.Context(), store.Bookmark{}
+	text := rapid.Map(rapid.String(), store.CleanText)
+	entry := rapid.Custom(func(t *rapid.T) store.Entry {
+		return store.Entry{
+			EventID: uuid.UUID(rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, "id")), Event: "a.E", Version: int(rapid.Int32().Draw(t, "version")),
+			Key: string(rapid.SliceOf(rapid.Byte()).Draw(t, "key")), Payload: append([]byte{}, rapid.SliceOf(rapid.Byte()).Draw(t, "payload")...),
+			Metadata: text.Draw(t, "metadata"),
+		}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		entries := rapid.SliceOfN(entry, 1, 4).Draw(t, "entries")
+		receipts, err := s.Record(ctx, s.DB.DB, entries)
+		require.NoError(t, err)
+		page, err := s.Read(ctx, me, store.Window{Listener: ids[0], Shards: receipts[0].Shards, Rows: 10, Bytes: 1e6, Span: 100}, at, nil)
+		require.NoError(t, err)
+		at = page.Next
+		require.Len(t, page.Rows, len(entries))
+		for i, p := range page.Rows {
+			require.Equal(t, entries[i], store.Entry{EventID: p.EventID, Event: p.Event, Version: p.Version, Key: p.Key, Payload: p.Payload, Metadata: p.Metadata})
+			var stored time.Time
+			require.NoError(t, s.DB.QueryRow(s.SQL(`SELECT published_at FROM {schema}.publication WHERE id = ?`), p.ID).Scan(&stored))
+			require.True(t, stored.Equal(p.PublishedAt))
+		}
+	})
+}
+
+func TestAReadAwaitsACommitForAMoment(t *testing.T) {
+	s, ids := joined(t)
+	for n := 1; n <= 2; n++ {
+		tx, err := s.DB.DB.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		receipts, err := s.Record(t.Context(), tx, slices.Repeat([]store.Entry{{EventID: uuid.New(), Event: "a.E"}}, n))
+		require.NoError(t, err)
+		read := func() (store.Page, error) {
+			window := store.Window{Listener: ids[0], Shards: store.AllShards, Rows: 10, Bytes: 1e6, Span: 100, After: receipts[0].XID}
+			return s.Read(t.Context(), me, window, store.Bookmark{}, nil)
+		}
+		page, err := read()
+		require.NoError(t, err)
+		require.False(t, page.Seen.Finished(receipts[0].XID))
+
+		_, err = s.DB.Exec(s.SQL(`ALTER FUNCTION {schema}.await SET lock_timeout = 0`))
+		require.NoError(t, err)
+		var reading errgroup.Group
+		reading.Go(func() (err error) { page, err = read(); return err })
+		require.Eventually(t, func() bool {
+			var waits bool
+			return tx.QueryRow(`SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))`).Scan(&waits) == nil && waits
+		}, 2*time.Minute, 10*time.Millisecond)
+		require.NoError(t, tx.Commit())
+		require.NoError(t, reading.Wait())
+		require.Len(t, page.Rows, n)
+		require.True(t, page.Seen.Finished(receipts[0].XID))
+
+		_, err = s.DB.Exec(s.SQL(`ALTER FUNCTION {schema}.await SET lock_timeout = '5ms'; DELETE FROM {schema}.publication`))
+		require.NoError(t, err)
 	}
 }
 

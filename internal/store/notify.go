@@ -30,11 +30,11 @@ func (s *Store) Snapshot(ctx context.Context) (Snapshot, error) {
 	if err := s.DB.DB.QueryRowContext(ctx, `SELECT pg_current_snapshot()::text`).Scan(&text); err != nil {
 		return Snapshot{}, err
 	}
-	return parseSnapshot(text)
+	return ParseSnapshot(text)
 }
 
-// parseSnapshot reads "xmin:xmax:running,running".
-func parseSnapshot(text string) (Snapshot, error) {
+// ParseSnapshot reads "xmin:xmax:running,running".
+func ParseSnapshot(text string) (Snapshot, error) {
 	var xids []uint64
 	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ':' || r == ',' }) {
 		xid, err := strconv.ParseUint(field, 10, 64)

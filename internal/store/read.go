@@ -87,7 +87,7 @@ func (s *Store) Read(ctx context.Context, instance int64, w Window, at Bookmark,
 	if page.Rows = deliveries(r.field(), w); w.Filled(page.Rows) {
 		page.Next.Cursor = page.Rows[len(page.Rows)-1].ID + 1
 	}
-	page.Seen, err = parseSnapshot(page.Next.Snapshot)
+	page.Seen, err = ParseSnapshot(page.Next.Snapshot)
 	return page, err
 }
 
