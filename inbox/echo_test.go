@@ -19,7 +19,7 @@ func TestAnApplicationHearsItsOwnEventOnceOnASharedTopic(t *testing.T) {
 	t.Parallel()
 	b := newBroker(t, 1)
 	s := newShop(t, pgtest.DB(t), modulith.Config{
-		Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: b.Brokers}), externalize.Route[Invoice]{Topic: topic}),
+		Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: b.Brokers, Timeout: patience}), externalize.Route[Invoice]{Topic: topic}),
 	})
 	c := inbox.New(s.module, topic, inbox.Event[Invoice]())
 	s.start()

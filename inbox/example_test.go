@@ -92,7 +92,7 @@ func exampleBus() (ctx context.Context, db *bun.DB, schema string, bus *modulith
 	check(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	db, schema = server.Open(postgres.Pgx), server.Schema()
-	bus = modulith.New(db, modulith.Config{Schema: schema, Logger: slog.New(slog.DiscardHandler)})
+	bus = modulith.New(db, modulith.Config{Schema: schema, Lease: pgtest.Lease, Logger: slog.New(slog.DiscardHandler)})
 	return ctx, db, schema, bus, func() {
 		cancel()
 		check(bus.Stop(context.Background()))

@@ -116,7 +116,7 @@ func TestAReceivedEventIsForwardedEverywhereButBack(t *testing.T) {
 	b := newBroker(t, 1)
 	require.NoError(t, b.CreateTopic(t.Context(), "onward", 1))
 	s := newShop(t, pgtest.DB(t), modulith.Config{
-		Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: b.Brokers}), externalize.Route[Annotated]{Topic: "onward"}),
+		Externalize: externalize.To(kafka.Publisher(kafka.Config{Brokers: b.Brokers, Timeout: patience}), externalize.Route[Annotated]{Topic: "onward"}),
 	})
 	s.module.Declare(modules.Event[Annotated]("Annotated"))
 	c := inbox.New(s.module, topic, inbox.Event[Annotated]())

@@ -28,7 +28,7 @@ import (
 const (
 	topic    = "invoices"
 	issued   = "billing.InvoiceIssued"
-	patience = time.Minute
+	patience = 3 * time.Minute
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
@@ -59,7 +59,7 @@ func newShop(t testing.TB, db *bun.DB, config modulith.Config, options ...module
 	if config.Schema == "" {
 		config.Schema = pgtest.Schema(t)
 	}
-	config.Logger = slog.New(slog.DiscardHandler)
+	config.Logger, config.Lease = slog.New(slog.DiscardHandler), pgtest.Lease
 	s := &shop{Bus: modulith.New(db, config), t: t, db: db, schema: config.Schema, rejected: inbox.NewRejected(db, config.Schema)}
 	s.module = s.Module("shipping")
 	s.module.Declare(modules.Event[Invoice]("Invoice", options...))

@@ -64,7 +64,7 @@ func (a *inProcess) Publish(ctx context.Context, load Load) (int64, error) {
 	began := time.Now()
 	for range load.Publishers {
 		group.Go(func() error {
-			for due := began; time.Since(began) < load.Duration; due = due.Add(load.Interval) {
+			for due := began; next.Load() == 0 || time.Since(began) < load.Duration; due = due.Add(load.Interval) {
 				time.Sleep(time.Until(due))
 				id := next.Add(1) - 1
 				if err := a.instances[int(id)%len(a.instances)].place(ctx, newOrder(id, load.Keys)); err != nil {
@@ -83,7 +83,7 @@ func (a *inProcess) Flush(ctx context.Context) error { return a.each(ctx, instan
 func (a *inProcess) Stop(ctx context.Context) error  { return a.each(ctx, instance.stop) }
 
 func (a *inProcess) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
 	return a.each(ctx, func(i instance, ctx context.Context) error { return errors.Join(i.stop(ctx), i.close()) })
 }

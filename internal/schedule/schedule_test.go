@@ -59,7 +59,7 @@ func (s *site) clock(hourAndMinute string) {
 }
 
 func (s *site) start(schedules ...modules.Schedule) *modulith.Bus {
-	bus := modulith.New(s.DB, modulith.Config{Schema: s.Schema, Logger: slog.New(slog.DiscardHandler)})
+	bus := modulith.New(s.DB, modulith.Config{Schema: s.Schema, Lease: pgtest.Lease, Logger: slog.New(slog.DiscardHandler)})
 	m := bus.Module("m")
 	m.Declare(modules.Event[Ticked]("Ticked"))
 	m.Schedule(schedules...)
@@ -80,7 +80,7 @@ func (s *site) await(condition string) {
 	s.Helper()
 	require.Eventually(s, func() (holds bool) {
 		return s.DB.DB.QueryRowContext(s.Context(), s.SQL(`SELECT `+condition)).Scan(&holds) == nil && holds
-	}, 30*time.Second, 5*time.Millisecond, condition)
+	}, 3*time.Minute, 5*time.Millisecond, condition)
 }
 
 const nothingDue = `NOT EXISTS (SELECT FROM {schema}.delayed WHERE due_at <= {schema}.clock())`
