@@ -90,7 +90,7 @@ func (c *console) act(r *http.Request, p *page) error {
 	if action == resubmit {
 		n, err = c.registry.Resubmit(ctx, filter)
 	} else {
-		n, err = c.registry.Discard(ctx, filter, r.PostForm.Get("reason"))
+		n, err = c.registry.Discard(ctx, filter, r.PostForm.Get("reason"), registry.By(c.actor(r)))
 	}
 	if errors.Is(err, registry.ErrNoReason) {
 		return errors.Join(err, c.open(ctx, p, "confirm"))

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/modulith/modulith/console"
 )
 
 func TestResubmitMakesOneDeadPublicationDue(t *testing.T) {
@@ -49,6 +51,17 @@ func TestABulkDiscardSparesWhatCameAfterItsCount(t *testing.T) {
 	assert.Contains(t, r.submit(confirmation, "test orders"), "Discarded 2 publications.")
 	assert.Equal(t, []int64{other, later}, r.Owed())
 	assert.Len(t, r.Ints(`SELECT id FROM {schema}.discarded WHERE reason = 'test orders'`), 2)
+}
+
+func TestADiscardRecordsWhoTheApplicationSaysActed(t *testing.T) {
+	r := newRig(t)
+	r.send(discardRequest(r.One("a", dead)))
+	assert.Len(t, r.Ints(`SELECT id FROM {schema}.discarded WHERE discarded_by = session_user`), 1)
+
+	actor := func(*http.Request) string { return "o'neil?\x00" }
+	r.handler = console.New(r.DB, console.Config{Schema: r.Schema, MayRead: anyone, MayAct: anyone, Actor: actor})
+	r.send(discardRequest(r.One("b", dead)))
+	assert.Contains(t, text(r.get(ok, "?view=discarded&key=b")), "o'neil?\uFFFD")
 }
 
 func TestABulkDiscardByAgeSparesWhatAgedAfterItsCount(t *testing.T) {

@@ -28,6 +28,10 @@ type Config struct {
 	// discard. If it is nil, none may, and the pages have no buttons.
 	MayAct func(*http.Request) bool
 
+	// Actor returns who makes a request, for the record of a discard. If it is
+	// nil or returns "", the record names the database user.
+	Actor func(*http.Request) string
+
 	// Hosts are the names or addresses under which browsers reach the console,
 	// such as "ops.example.com". Ports and case don't matter. Any other Host header
 	// is refused, so that a site can't read the console by pointing its own name
@@ -113,6 +117,13 @@ func (c *console) refusal(r *http.Request) string {
 }
 
 func (c *console) mayAct(r *http.Request) bool { return c.config.MayAct != nil && c.config.MayAct(r) }
+
+func (c *console) actor(r *http.Request) string {
+	if c.config.Actor == nil {
+		return ""
+	}
+	return c.config.Actor(r)
+}
 
 // hostName returns a host without its scheme and port, in one spelling.
 func hostName(host string) string {

@@ -27,7 +27,7 @@ func (r *Registry) Discard(ctx context.Context, filter Filter, reason string, op
 		return 0, err
 	}
 	job := search.NewJob(options)
-	err = sel.Apply(ctx, job, discard(search.Q(`key, payload, metadata, last_error, ?::text`, store.CleanText(reason))))
+	err = sel.Apply(ctx, job, discard(search.Q(`key, payload, metadata, last_error, ?::text`, store.CleanText(reason)), job.By))
 	return job.Done, err
 }
 
@@ -37,12 +37,13 @@ func (r *Registry) Discard(ctx context.Context, filter Filter, reason string, op
 // It goes from the newest row back. Otherwise a key's head could go first, and
 // set free the rows behind it before their batch came. The rewind makes owners
 // drop the rows that they have queued in memory.
-func discard(kept search.SQL) search.Change {
+func discard(kept search.SQL, by string) search.Change {
 	return search.Change{Order: search.NewestFirst, Statement: func(locked search.SQL) search.SQL {
 		return search.Q(`
 			WITH gone AS (DELETE FROM {schema}.publication WHERE id = ANY (?) RETURNING *),
 			rewound AS (INSERT INTO {schema}.rewind (listener, id, forget) SELECT listener, min(id), true FROM gone GROUP BY listener)
-			INSERT INTO {schema}.discarded (id, published_at, event_id, listener, version, attempts, event, key, payload, metadata, last_error, reason)
-			SELECT id, published_at, event_id, listener, version, attempts, event, ? FROM gone RETURNING id`, locked, kept)
+			INSERT INTO {schema}.discarded (id, published_at, event_id, listener, version, attempts, event, key, payload, metadata, last_error, reason, discarded_by)
+			SELECT id, published_at, event_id, listener, version, attempts, event, ?, coalesce(nullif(?::text, ''), session_user)
+			FROM gone RETURNING id`, locked, kept, store.CleanText(strings.TrimSpace(by)))
 	}}
 }

@@ -80,7 +80,7 @@ func (e *eraser) places() []place {
 	return []place{
 		{all(search.Rejected()), search.DeleteFrom("{schema}.inbox_rejected", "id"), &e.result.InboxRejected},
 		{delayed, delayed.Delete(), &e.result.Delayed},
-		{all(search.Incomplete()), discard(blank), &e.result.Incomplete},
+		{all(search.Incomplete()), discard(blank, ""), &e.result.Incomplete},
 		{marked, marked.Delete(), &e.result.Completed},
 		{archived, archived.Delete(), &e.result.Completed},
 		{intact, scrub, &e.result.Discarded},

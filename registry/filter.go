@@ -71,6 +71,9 @@ type Option = search.Option
 // DryRun makes a call count the rows that it would change, and change none.
 func DryRun() Option { return func(job *search.Job) { job.DryRun = true } }
 
+// By names who asked for a discard, in its record. The default is the database user.
+func By(actor string) Option { return func(job *search.Job) { job.By = actor } }
+
 // Progress calls report between batches, with the number of rows done so far.
 func Progress(report func(done int)) Option {
 	return func(job *search.Job) { job.Progress = report }

@@ -40,7 +40,7 @@ type Publication struct {
 	CompletedAt time.Time
 	DiscardedAt time.Time
 	Reason      string // of the discard
-	DiscardedBy string // the database user
+	DiscardedBy string // the name given to [By], or else the database user
 }
 
 // Count returns how many incomplete publications match, at one instant.

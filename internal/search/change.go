@@ -20,6 +20,7 @@ type Option func(*Job)
 type Job struct {
 	DryRun   bool
 	Progress func(done int)
+	By       string // who asked for a discard
 	Done     int // rows so far
 }
 
