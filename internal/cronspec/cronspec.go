@@ -16,24 +16,23 @@ var errZone = errors.New(`its zone is no known location; write it like "Europe/P
 // Parse reads five fields, six with seconds first, or a descriptor such as
 // "@hourly" or "@every 30s". "CRON_TZ=Europe/Paris" may stand before them.
 //
-// The zone is the machine's by default, and "@every" counts from when it is asked.
-// Changes of the clocks are treated as by a [Timetable].
-func Parse(spec string) (cron.Schedule, error) {
-	schedule, err := parseSpec(spec)
-	if s, ok := schedule.(*cron.SpecSchedule); ok {
-		return wallTimetable(*s, s.Location), nil
-	}
-	return schedule, err
-}
-
-func parseSpec(spec string) (cron.Schedule, error) {
+// The zone is the machine's by default.
+func Parse(spec string) (*Timetable, error) {
 	schedule, err := parse(strings.Fields(spec))
 	if errors.Is(err, errZone) {
 		return nil, fmt.Errorf("schedule %q: %w", spec, err)
 	} else if err != nil {
 		return nil, fmt.Errorf(`schedule %q: %w; write it like "*/5 * * * *" or "@every 30s"`, spec, err)
 	}
-	return schedule, nil
+	t := &Timetable{Zone: time.UTC}
+	switch s := schedule.(type) {
+	case cron.ConstantDelaySchedule:
+		t.every = s.Delay
+	case *cron.SpecSchedule:
+		t.Zone, t.wall = s.Location, *s
+		t.wall.Location = time.UTC
+	}
+	return t, nil
 }
 
 func parse(fields []string) (cron.Schedule, error) {

@@ -18,6 +18,13 @@ func TestSchedulesMeanTheSameHoweverTheyAreTyped(t *testing.T) {
 	}
 }
 
+func TestAnIntervalDoesNotStartAfreshWithTheProcess(t *testing.T) {
+	schedule, err := cronspec.Parse("@every 24h")
+	require.NoError(t, err)
+	midnight := time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)
+	require.Equal(t, midnight, schedule.Next(midnight.Add(-time.Hour)))
+}
+
 func TestSchedulesThatWouldPanicOrMisfireAreRefused(t *testing.T) {
 	for spec, cause := range map[string]string{
 		"TZ=UTC": "names no times", " ": "names no times", "TZ=UTC TZ=UTC": "names no times", "@every 100ms": "whole number",

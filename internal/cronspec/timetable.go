@@ -9,46 +9,35 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// Timetable gives the ticks of a schedule, the same on every machine and whenever it is asked.
+// Timetable gives the ticks of a schedule, the same whenever it is asked. robfig/cron alone counts
+// "@every" from the process's start, so a daily job would never run beside daily restarts.
 //
 // A schedule that names hours goes by the wall clock: times that a change of the clocks skips
 // fire once, at the change, and times that it repeats fire only the first time. A schedule for
 // every hour goes by elapsed time. robfig/cron alone would drop the first and double the second.
 type Timetable struct {
-	// Zone is UTC unless the schedule names another.
 	Zone *time.Location
 
 	every time.Duration     // of "@every"
 	wall  cron.SpecSchedule // otherwise; it reads wall-clock times as if they were UTC
 }
 
-// ParseTimetable reads what [Parse] reads.
+// ParseTimetable is [Parse] for a schedule that instances share: its zone is UTC unless it names another.
 func ParseTimetable(spec string) (*Timetable, error) {
 	if strings.Count(strings.ToUpper(spec), "TZ=") > 1 {
 		return nil, fmt.Errorf("schedule %q: it names two zones; keep one", spec)
 	}
-	schedule, err := parseSpec(spec)
+	t, err := Parse(spec)
 	if err != nil {
 		return nil, err
 	}
-	t := &Timetable{Zone: time.UTC}
+	t.Zone = time.UTC
 	if _, zone, named := strings.Cut(strings.Fields(spec)[0], "="); named {
 		if t.Zone, err = time.LoadLocation(zone); err != nil || zone == "" || t.Zone == time.Local {
 			return nil, fmt.Errorf(`schedule %q: its zone is not the same on every machine; name one, such as "Europe/Paris"`, spec)
 		}
 	}
-	switch s := schedule.(type) {
-	case cron.ConstantDelaySchedule:
-		t.every = s.Delay
-	case *cron.SpecSchedule:
-		t = wallTimetable(*s, t.Zone)
-	}
 	return t, nil
-}
-
-func wallTimetable(wall cron.SpecSchedule, zone *time.Location) *Timetable {
-	wall.Location = time.UTC
-	return &Timetable{Zone: zone, wall: wall}
 }
 
 // Next returns the first tick later than after, or the zero time if there is none for years.

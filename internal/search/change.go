@@ -21,7 +21,7 @@ type Job struct {
 	DryRun   bool
 	Progress func(done int)
 	By       string // who asked for a discard
-	Done     int // rows so far
+	Done     int    // rows so far
 }
 
 // NewJob returns a job with the given options.
