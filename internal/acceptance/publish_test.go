@@ -17,14 +17,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/uptrace/bun"
 	"github.com/uptrace/bun/dialect/pgdialect"
-	"github.com/uptrace/bun/driver/pgdriver"
 	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/modulith/modulith"
 	"github.com/modulith/modulith/internal/servers/pgtest"
-	"github.com/modulith/modulith/internal/servers/postgres"
 	"github.com/modulith/modulith/listener"
 	"github.com/modulith/modulith/modules"
 	"github.com/modulith/modulith/registry"
@@ -138,12 +136,7 @@ func TestAwkwardValuesArriveEqual(t *testing.T) {
 func TestOneCallPublishesAHundredThousandEvents(t *testing.T) {
 	onBothDrivers(t, func(w *world) {
 		var got journal[Thing]
-		db := pgtest.DB(w)
-		if w.driver == postgres.Pgdriver { // with its usual 10 s, this would test the machine's speed
-			db = bun.NewDB(sql.OpenDB(pgdriver.NewConnector(pgdriver.WithDSN(pgtest.URL(w)), pgdriver.WithTimeout(time.Hour))), pgdialect.New())
-			w.Cleanup(func() { _ = db.Close() })
-		}
-		w.bareOn(db, modulith.Config{Lease: time.Minute}).withThing().start(listener.On("a", got.note)).publish(things(100, 1000)...)
+		w.start(modulith.Config{Lease: pgtest.Lease}, listener.On("a", got.note)).publish(things(100, 1000)...)
 		w.awaitOwed(0)
 		requireInOrder(w, 100000, got.all())
 	})

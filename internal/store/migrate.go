@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+
+	"github.com/modulith/modulith/internal/patient"
 )
 
 // Each numbered folder is one migration, whose files run in name order. It
@@ -64,7 +66,10 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err := s.Check(ctx); !errors.Is(err, ErrSchemaTooOld) {
 		return err
 	}
-	if err := readCommitted(ctx, s.DB.DB, func(tx *sql.Tx) error { return s.migrate(ctx, tx) }); err != nil {
+	err := patient.Run(ctx, s.DB.DB, func(conn *sql.Conn) error {
+		return readCommitted(ctx, conn, func(tx *sql.Tx) error { return s.migrate(ctx, tx) })
+	})
+	if err != nil {
 		return fmt.Errorf("migrating schema %q: %w", s.Schema, err)
 	}
 	return nil

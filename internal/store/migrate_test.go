@@ -1,9 +1,14 @@
 package store_test
 
 import (
+	"database/sql"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/uptrace/bun"
+	"github.com/uptrace/bun/dialect/pgdialect"
+	"github.com/uptrace/bun/driver/pgdriver"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/modulith/modulith/internal/servers/pgtest"
@@ -26,6 +31,23 @@ func TestInstancesThatMigrateTogetherMigrateOnce(t *testing.T) {
 	var applied int
 	require.NoError(t, s.DB.QueryRow(s.SQL(`SELECT count(*) FROM {schema}.migration`)).Scan(&applied))
 	require.Equal(t, store.Version, applied)
+}
+
+func TestAStartOnPgdriverOutwaitsAnotherInstancesLongMigrationAndMerge(t *testing.T) {
+	db := sql.OpenDB(pgdriver.NewConnector(pgdriver.WithDSN(pgtest.URL(t)), pgdriver.WithReadTimeout(3*time.Second)))
+	t.Cleanup(func() { _ = db.Close() })
+	s, other := store.New(bun.NewDB(db, pgdialect.New()), pgtest.Schema(t)), pgtest.DB(t)
+	for lock, step := range []func() error{
+		func() error { return s.Migrate(t.Context()) },
+		func() error { _, err := s.Subscribe(t.Context(), nil, nil); return err },
+	} {
+		tx, err := other.Begin()
+		require.NoError(t, err)
+		_, err = tx.Exec(s.SQL(`SELECT pg_advisory_xact_lock(hashtext('{schema}'), ?)`), lock)
+		require.NoError(t, err)
+		time.AfterFunc(3500*time.Millisecond, func() { _ = tx.Rollback() })
+		require.NoError(t, step())
+	}
 }
 
 func TestThePrintedScriptMigratesLikeTheLibrary(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+
+	"github.com/modulith/modulith/internal/patient"
 )
 
 // Subscription is a listener and the events that it wants.
@@ -33,8 +35,12 @@ func (s *Store) Subscribe(ctx context.Context, subscriptions []Subscription, ren
 		return nil, err
 	}
 	for tries := 1; ; tries++ {
-		ids, err := Collect(ctx, s.DB.DB, func(id *int) []any { return []any{id} },
-			s.SQL(`SELECT {schema}.subscribe($1::text::json, $2::text::json)`), string(listeners), string(events))
+		var ids []int
+		err := patient.Run(ctx, s.DB.DB, func(conn *sql.Conn) (err error) { // merging a listener moves all of its rows
+			ids, err = Collect(ctx, conn, func(id *int) []any { return []any{id} },
+				s.SQL(`SELECT {schema}.subscribe($1::text::json, $2::text::json)`), string(listeners), string(events))
+			return err
+		})
 		// Under a stricter default isolation, the snapshot can be older than the lock.
 		if state := SQLState(err); tries == 10 || state != "40001" && state != "40P01" && state != "23505" {
 			return ids, err
