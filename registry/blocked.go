@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,8 +20,10 @@ type BlockedKey struct {
 // of listener and key. A publication holds nothing if it has no key or its listener is
 // unordered, and one that is only being handed over to another instance is no fault.
 // None of those is listed.
+//
+// Each page takes a pass over the incomplete publications, so its Limit may be up to 100,000.
 func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys []BlockedKey, next string, err error) {
-	limit, err := search.Page(page).Rows()
+	limit, err := search.Page(page).RowsUpTo(100_000)
 	if err != nil {
 		return nil, "", err
 	}
@@ -49,7 +52,8 @@ func (r *Registry) Blocked(ctx context.Context, filter Filter, page Page) (keys 
 	}
 	rows, err := search.Read[Publication](ctx, search.WithoutPayload, sel.By("IDs", search.Q(`id = ANY (?)`, search.IDs(ids))))
 	for _, id := range ids {
-		if i := slices.IndexFunc(rows, func(p Publication) bool { return p.ID == id }); i >= 0 { // or it has just completed
+		i, found := slices.BinarySearchFunc(rows, id, func(p Publication, id int64) int { return cmp.Compare(p.ID, id) })
+		if found { // or it has just completed
 			keys = append(keys, BlockedKey{Head: rows[i], Waiting: waiting[id]})
 		}
 	}

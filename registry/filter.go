@@ -55,7 +55,7 @@ type Filter struct {
 // end. Only that tells the end, because a page may be short.
 type Page struct {
 	After string
-	// Limit is the most rows to return. A page never has more than 1,000, and
+	// Limit is the most rows to return. A page of events never has more than 1,000, and
 	// no more than 4 MiB of payloads unless it has only one.
 	Limit int
 	// NewestFirst reverses a list of publications.

@@ -60,10 +60,10 @@ func TestARefusedRequestNamesItsCauseAndChangesNothing(t *testing.T) {
 
 func TestListsCrossPagesAndSayWhenTheyAreCut(t *testing.T) {
 	o, s := seeded(t)
-	s.Many(pageRows+50, "k")
+	s.Many(1050, "k")
 
 	all := o.objects("list")
-	require.Len(t, all, 2*(pageRows+50))
+	require.Len(t, all, 2*1050)
 	for i, id := range s.Owed() {
 		require.EqualValues(t, id, all[i]["id"])
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	pageRows     = 1000
+	pageRows     = 100_000 // each list lowers it to its own limit
 	defaultLimit = 100
 	// These are the widths of a list's cells. "show" and --json have the whole text.
 	keyWidth, textWidth = 40, 80

@@ -78,7 +78,7 @@ func timeTables(b *testing.B, incomplete int) {
 	// The worst that an outage leaves: each incomplete row holds a key of its own.
 	s.Exec(`UPDATE {schema}.publication SET state = 'failed', hold = 'error', key = event_id::text::bytea`)
 	s.Exec(`VACUUM ANALYZE {schema}.publication`)
-	commands("all_failed/command", "status", "blocked")
+	commands("all_failed/command", "status", "blocked", "blocked --limit 0")
 	views("all_failed/page", "overview", "blocked", "blocked&state=dead", "blocked&key=nobody", "publications&state=dead", "confirm&action=resubmit&state=failed")
 }
 

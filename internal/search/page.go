@@ -28,11 +28,14 @@ type Page struct {
 }
 
 // Rows returns how many rows the page may have.
-func (p Page) Rows() (int, error) {
+func (p Page) Rows() (int, error) { return p.RowsUpTo(mostRows) }
+
+// RowsUpTo is Rows for a list with a limit of its own.
+func (p Page) RowsUpTo(most int) (int, error) {
 	if p.Limit < 0 {
 		return 0, fmt.Errorf("%w: the page's limit is %d; it can't be negative", ErrBadFilter, p.Limit)
 	}
-	return min(cmp.Or(p.Limit, defaultRows), mostRows), nil
+	return min(cmp.Or(p.Limit, defaultRows), most), nil
 }
 
 // BadCursor returns the error for an After that the list did not give out.
