@@ -95,7 +95,7 @@ func fill(s *tables.Tables, n int) {
 	}
 	s.Exec(`DROP INDEX {schema}.archive_key`) // building it afterwards is quicker
 	insert(`archive SELECT id, at, at, event_id, listener, 1, 0, event, key, payload`, 1, 5*n)
-	s.Exec(`CREATE INDEX archive_key ON {schema}.archive (key)`)
+	s.Exec(`CREATE INDEX archive_key ON {schema}.archive ((id >> 16), key)`)
 	insert(`publication (id, published_at, event_id, listener, version, shard, event, key, payload) OVERRIDING SYSTEM VALUE
 		SELECT id, at, event_id, listener, 1, 0, event, key, payload`, 5*n+1, 6*n)
 	s.Exec(`UPDATE {schema}.publication SET state = 'dead', hold = 'error' WHERE id <= $1`, 5*n+n/100)

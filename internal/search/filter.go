@@ -71,6 +71,7 @@ type Selection struct {
 	Source
 	store    *store.Store
 	narrow   SQL       // the part of the condition that an index serves, if any
+	lead SQL // a condition that every row meets, and that narrow's index needs
 	rest     SQL       // the other part
 	listener Listener  // if the filter names one
 	before   time.Time // no row was published later, unless it is zero
@@ -170,7 +171,7 @@ func (sel Selection) And(condition SQL) Selection {
 
 // Through is And for a condition whose index is the best way to the rows.
 func (sel Selection) Through(condition SQL) Selection {
-	sel.narrow, sel.rest = condition, sel.rest.And(sel.narrow)
+	sel.lead, sel.narrow, sel.rest = SQL{}, condition, sel.rest.And(sel.narrow)
 	return sel
 }
 
@@ -181,7 +182,10 @@ func (sel Selection) By(field string, condition SQL) Selection {
 	} else if field != "IDs" {
 		condition = condition.And(Q(sel.where)) // the index is a partial one
 	}
-	return sel.Through(condition)
+	if sel = sel.Through(condition); field == "Key" {
+		sel.lead = Q(`id >> 16 = ANY (ARRAY(SELECT {schema}.eras()))`)
+	}
+	return sel
 }
 
 // ByListener returns the part of the condition that names a listener, in a form that an index can serve.
@@ -202,4 +206,4 @@ func (sel Selection) EndedBy(column string, cutoff time.Time) Selection {
 }
 
 // Where returns the selection's whole condition.
-func (sel Selection) Where() SQL { return sel.narrow.And(sel.rest.Opaque()) }
+func (sel Selection) Where() SQL { return sel.narrow.And(sel.lead).And(sel.rest.Opaque()) }

@@ -109,7 +109,7 @@ func (sel Selection) few(ctx context.Context) (bool, error) {
 		if err := tx.Exec(ctx, Q(`SET LOCAL enable_bitmapscan = off`)); err != nil {
 			return err
 		}
-		return tx.Each(ctx, Q(`SELECT count(*) FROM (SELECT FROM ? WHERE ? LIMIT ?) r`, sel.From(), sel.narrow, most), []any{&n}, func() {})
+		return tx.Each(ctx, Q(`SELECT count(*) FROM (SELECT FROM ? WHERE ? LIMIT ?) r`, sel.From(), sel.narrow.And(sel.lead), most), []any{&n}, func() {})
 	})
 	return n < most, err
 }

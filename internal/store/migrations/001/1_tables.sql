@@ -76,7 +76,7 @@ CREATE INDEX publication_writer ON {schema}.publication (listener, xid) WHERE xi
 CREATE INDEX publication_held ON {schema}.publication (listener, key, id) WHERE hold IS NOT NULL;
 CREATE INDEX publication_due ON {schema}.publication (listener, due_at, id) WHERE due_at IS NOT NULL;
 CREATE INDEX publication_marked_event ON {schema}.publication (event_id) WHERE completed_at IS NOT NULL;
-CREATE INDEX publication_marked_key ON {schema}.publication (key) WHERE completed_at IS NOT NULL;
+CREATE INDEX publication_marked_key ON {schema}.publication ((id >> 16), key) WHERE completed_at IS NOT NULL;
 
 CREATE TABLE {schema}.archive (
   id           bigint PRIMARY KEY,
@@ -92,7 +92,20 @@ CREATE TABLE {schema}.archive (
   metadata     text
 );
 CREATE INDEX archive_event ON {schema}.archive (event_id);
-CREATE INDEX archive_key ON {schema}.archive (key);
+-- Keys are indexed by era, which is 65,536 ids. New entries then share a few pages. In an index
+-- of keys alone, each would read a page of its own, and write all of it to the WAL.
+CREATE INDEX archive_key ON {schema}.archive ((id >> 16), key);
+
+-- The eras that have rows. A search by key adds: id >> 16 = ANY (ARRAY(SELECT eras()))
+CREATE FUNCTION {schema}.eras() RETURNS SETOF bigint LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH RECURSIVE era(n) AS (
+    SELECT -1::bigint
+    UNION ALL
+    SELECT least((SELECT min(id) FROM {schema}.archive WHERE id >= (n + 1) << 16),
+      (SELECT min(id) FROM {schema}.publication WHERE id >= (n + 1) << 16)) >> 16 FROM era WHERE n IS NOT NULL)
+  SELECT n FROM era WHERE n >= 0;
+END;
 
 -- Completed publications, whichever completion mode stored them.
 CREATE VIEW {schema}.completed AS
