@@ -1,9 +1,7 @@
 package inbox
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,8 +15,8 @@ import (
 )
 
 const (
-	defaultPage, maxPage = 100, 1000
-	pageBytes            = 16 << 20
+	maxPage   = 1000
+	pageBytes = 16 << 20
 )
 
 // Rejection is a record that a consumer could not read. Its key, payload and
@@ -68,10 +66,11 @@ func (r *Rejected) Count(ctx context.Context, f Filter) (int, error) {
 // List returns the oldest rejections that match: up to limit, which is 100 if 0
 // and 1,000 at most, and fewer once their payloads pass 16 MiB. An empty page is the last.
 func (r *Rejected) List(ctx context.Context, f Filter, limit int) ([]Rejection, error) {
-	if limit < 0 || limit > maxPage {
-		return nil, fmt.Errorf("%w: the limit is %d; use 1 to %d", registry.ErrBadFilter, limit, maxPage)
+	limit, err := search.Page{Limit: limit}.Rows()
+	if err != nil {
+		return nil, err
 	}
-	return r.list(ctx, f.where(), cmp.Or(limit, defaultPage))
+	return r.list(ctx, f.where(), limit)
 }
 
 func (r *Rejected) list(ctx context.Context, where search.SQL, limit int) ([]Rejection, error) {
