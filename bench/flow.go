@@ -41,6 +41,24 @@ func (s session) settle(ctx context.Context, o options) error {
 	return sleep(ctx, 100*time.Millisecond)
 }
 
+// warmUp runs a flat-out load for a moment, so that each connection has its statements and
+// caches, as in an application that has been up for a while. It returns the number of events.
+func (s session) warmUp(ctx context.Context, o options, load system.Load) (int64, error) {
+	if load.Interval > 0 { // a paced load leaves out its first events instead
+		return 0, nil
+	}
+	load.Duration = o.lasting(700 * time.Millisecond)
+	events, err := s.Publish(ctx, load)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := s.awaitSeen(ctx, events*int64(max(s.setup.Listeners, 1)), patience); err != nil {
+		return 0, err
+	}
+	_, err = s.awaitStored(ctx)
+	return events, err
+}
+
 // flow runs the clock from the first transaction to the last stored completion.
 func (s session) flow(ctx context.Context, o options, load system.Load) (figures, error) {
 	const walPosition = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
@@ -49,6 +67,10 @@ func (s session) flow(ctx context.Context, o options, load system.Load) (figures
 		return nil, err
 	}
 	if err := s.settle(ctx, o); err != nil {
+		return nil, err
+	}
+	warm, err := s.warmUp(ctx, o, load)
+	if err != nil {
 		return nil, err
 	}
 	walBefore, err := s.db.count(ctx, walPosition)
@@ -61,7 +83,7 @@ func (s session) flow(ctx context.Context, o options, load system.Load) (figures
 	if err != nil {
 		return nil, err
 	}
-	published, want := time.Now(), events*int64(max(s.setup.Listeners, 1))
+	published, want := time.Now(), (warm+events)*int64(max(s.setup.Listeners, 1))
 	end, _, err := s.finish(ctx, want, patience)
 	if err != nil {
 		return nil, err

@@ -62,12 +62,7 @@ func poll(ctx context.Context, limit, interval time.Duration, condition func() (
 // wanted completions were stored or, if the limit came first, once it had stopped.
 // It asks the database nothing until the handlers have seen every event.
 func (s session) finish(ctx context.Context, want int64, limit time.Duration) (end time.Time, whole bool, err error) {
-	const interval = 4 * time.Millisecond
-	whole, err = poll(ctx, limit, interval, func() (bool, error) {
-		seen, err := s.Seen()
-		return seen >= want, err
-	})
-	if err != nil {
+	if whole, err = s.awaitSeen(ctx, want, limit); err != nil {
 		return end, false, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -79,16 +74,33 @@ func (s session) finish(ctx context.Context, want int64, limit time.Duration) (e
 	if err := s.Flush(ctx); err != nil {
 		return end, true, err
 	}
-	stored, err := poll(ctx, patience, interval, func() (bool, error) {
+	if end, err = s.awaitStored(ctx); err != nil {
+		return end, true, err
+	}
+	return end, true, s.Stop(ctx)
+}
+
+const pollInterval = 4 * time.Millisecond
+
+func (s session) awaitSeen(ctx context.Context, want int64, limit time.Duration) (bool, error) {
+	return poll(ctx, limit, pollInterval, func() (bool, error) {
+		seen, err := s.Seen()
+		return seen >= want, err
+	})
+}
+
+// awaitStored returns the moment at which nothing was incomplete.
+func (s session) awaitStored(ctx context.Context) (end time.Time, _ error) {
+	stored, err := poll(ctx, patience, pollInterval, func() (bool, error) {
 		end = time.Now() // the query's snapshot is of this moment, however long it takes
 		var incomplete bool
 		err := s.db.QueryRow(ctx, s.sys.Incomplete).Scan(&incomplete)
 		return !incomplete, err
 	})
 	if !stored {
-		return end, true, errors.Join(errors.New("every event was handled, but not every completion was stored"), err)
+		return end, errors.Join(errors.New("every event was handled, but not every completion was stored"), err)
 	}
-	return end, true, s.Stop(ctx)
+	return end, nil
 }
 
 // audit is what a run left behind.

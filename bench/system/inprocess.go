@@ -28,6 +28,7 @@ type instance interface {
 type inProcess struct {
 	*tally
 	instances []instance
+	next      atomic.Int64 // the id of the next order
 }
 
 func openInProcess[I instance](ctx context.Context, s Setup, open func(context.Context, Setup, *tally) (I, error)) (*inProcess, error) {
@@ -59,14 +60,14 @@ func fill(ctx context.Context, b Backlog, enqueue func(context.Context, []Order)
 }
 
 func (a *inProcess) Publish(ctx context.Context, load Load) (int64, error) {
-	var next atomic.Int64
+	first := a.next.Load()
 	var group errgroup.Group
 	began := time.Now()
 	for range load.Publishers {
 		group.Go(func() error {
-			for due := began; next.Load() == 0 || time.Since(began) < load.Duration; due = due.Add(load.Interval) {
+			for due := began; a.next.Load() == first || time.Since(began) < load.Duration; due = due.Add(load.Interval) {
 				time.Sleep(time.Until(due))
-				id := next.Add(1) - 1
+				id := a.next.Add(1) - 1
 				if err := a.instances[int(id)%len(a.instances)].place(ctx, newOrder(id, load.Keys)); err != nil {
 					return err
 				}
@@ -75,7 +76,7 @@ func (a *inProcess) Publish(ctx context.Context, load Load) (int64, error) {
 		})
 	}
 	err := group.Wait()
-	return next.Load(), err
+	return a.next.Load() - first, err
 }
 
 func (a *inProcess) Start(ctx context.Context) error { return a.each(ctx, instance.start) }

@@ -36,6 +36,7 @@ final class Run {
 
   private final Command setup;
   private final KafkaTemplate<String, byte[]> kafka;
+  private final AtomicLong next = new AtomicLong();
   private ApplicationContext context;
   private JdbcTemplate jdbc;
   private TransactionTemplate transactions;
@@ -107,7 +108,7 @@ final class Run {
   }
 
   long publish(Command load) throws Exception {
-    var next = new AtomicLong();
+    long first = next.get();
     long began = System.nanoTime();
     Callable<Void> publisher = () -> {
       for (long due = began; System.nanoTime() - began < load.duration(); due += load.interval()) {
@@ -124,7 +125,7 @@ final class Run {
     } finally {
       threads.shutdown();
     }
-    return next.get();
+    return next.get() - first;
   }
 
   private void place(Order order) {
