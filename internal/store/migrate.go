@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/modulith/modulith/internal/patient"
 )
 
@@ -54,11 +56,27 @@ func (s *Store) DDL(from int) (string, error) {
 // Check reports whether this build can use the schema as it is.
 func (s *Store) Check(ctx context.Context) error {
 	version, err := s.version(ctx, s.DB.DB)
+	if err == nil {
+		err = s.noteDriver(ctx)
+	}
 	if err == nil && version < Version {
 		return fmt.Errorf("%w: %q is at version %d and this build needs %d; check the schema's name, or run `modulith migrate`",
 			ErrSchemaTooOld, s.Schema, version, Version)
 	}
 	return err
+}
+
+func (s *Store) noteDriver(ctx context.Context) error {
+	conn, err := s.DB.DB.Conn(ctx)
+	if err != nil {
+		return fmt.Errorf("reaching the database: %w", err)
+	}
+	defer conn.Close()
+	return conn.Raw(func(driverConn any) error {
+		raw, ok := driverConn.(pgxConn)
+		s.prepares.Store(ok && raw.Conn().Config().DefaultQueryExecMode == pgx.QueryExecModeCacheStatement)
+		return nil
+	})
 }
 
 // Migrate brings the schema up to date. If it is already, no DDL is run.

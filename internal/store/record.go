@@ -33,7 +33,10 @@ func receipts(ctx context.Context, q Querier, shards Shards, query string, args 
 	}, query, args...)
 }
 
-const recordOneSQL = `
+const recordOneSQL = `SELECT * FROM {schema}.record_one($1::uuid, $2, $3::int, $4::bytea, $5::int, $6::bytea, $7, $8::int, $9::text::int[])`
+
+// recordPreparedSQL is the body of record_one. Where it stays prepared, it is quicker than the call.
+const recordPreparedSQL = `
 INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
 SELECT $1::uuid, $2::text, $3::int, $4::bytea, $5::int, $6::bytea, nullif($7::text, ''), listener
 FROM {schema}.subscribers($2::text, $8::int, $9::text::int[]) listener
@@ -48,10 +51,14 @@ func (s *Store) Record(ctx context.Context, tx Querier, entries []Entry) ([]Rece
 	for _, e := range entries {
 		shards |= 1 << Shard(e.Key, e.EventID)
 	}
-	if len(entries) == 1 {
+	switch {
+	case len(entries) != 1:
+		return receipts(ctx, tx, shards, s.recordMany, columns(entries)...)
+	case s.prepares.Load():
+		return receipts(ctx, tx, shards, s.recordPrepared, entries[0].arguments()...)
+	default:
 		return receipts(ctx, tx, shards, s.recordOne, entries[0].arguments()...)
 	}
-	return receipts(ctx, tx, shards, s.recordMany, columns(entries)...)
 }
 
 // columns returns the arguments of recordManySQL.

@@ -28,9 +28,10 @@ type Store struct {
 	DB     *bun.DB
 	Schema string
 
-	serializable atomic.Bool // the sessions' default isolation, as Check found it
+	// As Check found them: the sessions' default isolation, and whether the driver keeps prepared statements.
+	serializable, prepares atomic.Bool
 
-	recordOne, recordMany, read, readDue, complete, settle string
+	recordOne, recordPrepared, recordMany, read, readDue, complete, settle string
 }
 
 // New returns the store in schema, or in DefaultSchema if that is blank. It
@@ -40,7 +41,7 @@ func New(db *bun.DB, schema string) *Store {
 	if s.Schema == "" {
 		s.Schema = DefaultSchema
 	}
-	s.recordOne, s.recordMany = s.SQL(recordOneSQL), s.SQL(recordManySQL)
+	s.recordOne, s.recordPrepared, s.recordMany = s.SQL(recordOneSQL), s.SQL(recordPreparedSQL), s.SQL(recordManySQL)
 	s.read, s.readDue = s.SQL(readSQL), s.SQL(readDueSQL)
 	s.complete, s.settle = s.SQL(completeSQL), s.SQL(settleSQL)
 	return s

@@ -10,6 +10,17 @@ END;
 CREATE FUNCTION {schema}.awaitable(p_writer text) RETURNS text LANGUAGE sql VOLATILE
 RETURN CASE WHEN pg_try_advisory_xact_lock(hashtext('{schema}.writer'), hashtext(p_writer)) IS NOT NULL THEN p_writer END;
 
+-- Records an event for a driver that keeps no prepared statements, because a function keeps its plan.
+CREATE FUNCTION {schema}.record_one(p_id uuid, p_event text, p_version int, p_key bytea, p_shard int, p_payload bytea,
+  p_metadata text, p_only int, p_skip int[]) RETURNS TABLE (o_listener int, o_xid text) LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN QUERY
+  INSERT INTO {schema}.publication (event_id, event, version, key, shard, payload, metadata, listener)
+  SELECT p_id, p_event, p_version, p_key, p_shard, p_payload, nullif(p_metadata, ''), listener
+  FROM {schema}.subscribers(p_event, p_only, p_skip) listener
+  RETURNING listener, {schema}.awaitable(xid::text);
+END $$;
+
 -- Records many events. Their payloads come as one value, because an array literal would double
 -- their size. Ids are drawn after ORDER BY, so they follow the order of the events. Left to itself,
 -- the server would compile a large call with LLVM, which takes longer than it saves.
