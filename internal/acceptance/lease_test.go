@@ -254,13 +254,11 @@ func TestALateReplyToAReadRepeatsNothingAfterShardsLeftAndCameBack(t *testing.T)
 	w.exec(`CREATE SEQUENCE {schema}.reads; CREATE TABLE {schema}.go ();
 		ALTER FUNCTION {schema}.read RENAME TO prompt_read;
 		CREATE FUNCTION {schema}.read(a bigint, b int, c bigint, d boolean, e bigint, f pg_snapshot, g bytea[], h int, i bigint, j bigint)
-		RETURNS bytea LANGUAGE plpgsql AS $$
-		DECLARE reply bytea := {schema}.prompt_read(a, b, c, d, e, f, g, h, i, j);
-		BEGIN
+		RETURNS SETOF {schema}.delivery LANGUAGE plpgsql AS $$ BEGIN
+			RETURN QUERY SELECT * FROM {schema}.prompt_read(a, b, c, d, e, f, g, h, i, j);
 			IF nextval('{schema}.reads') = 1 THEN
 				WHILE NOT EXISTS (SELECT FROM {schema}.go) LOOP PERFORM pg_sleep(0.01); END LOOP;
 			END IF;
-			RETURN reply;
 		END $$`)
 	w.start(modulith.Config{}, a)
 	w.await("it reads", func() bool { return w.number(`SELECT is_called::int FROM {schema}.reads`) == 1 })

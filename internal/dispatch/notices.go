@@ -13,7 +13,7 @@ import (
 )
 
 // A notice is its sender, followed by up to noticeSize receipts in this format.
-const receiptFormat, noticeSize = "%d:%x:%x", 150
+const receiptFormat, noticeSize = "%d:%x:%x:%t", 150
 
 // announce wakes the readers that own the receipts' rows, here or on other instances.
 func (d *Dispatcher) announce(receipts []store.Receipt) error {
@@ -28,15 +28,19 @@ func (d *Dispatcher) announce(receipts []store.Receipt) error {
 		elsewhere[r.Listener] = r
 	}
 	for some := range slices.Chunk(slices.Collect(maps.Values(elsewhere)), noticeSize) {
-		notice := []byte(d.sender)
-		for _, r := range some {
-			notice = fmt.Appendf(notice, " "+receiptFormat, r.Listener, uint64(r.Shards), r.XID)
-		}
-		if err := d.statement(d.ctx, func(ctx context.Context) error { return d.Store.Notify(ctx, string(notice)) }); err != nil {
+		if err := d.statement(d.ctx, func(ctx context.Context) error { return d.Store.Notify(ctx, d.notice(some)) }); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (d *Dispatcher) notice(receipts []store.Receipt) string {
+	notice := []byte(d.sender)
+	for _, r := range receipts {
+		notice = fmt.Appendf(notice, " "+receiptFormat, r.Listener, uint64(r.Shards), r.XID, r.Ended)
+	}
+	return string(notice)
 }
 
 // wake makes a receipt's listener read, and returns those of its shards that this instance does not have.
@@ -70,7 +74,7 @@ func (d *Dispatcher) heard(notice string) {
 	}
 	for field := range strings.FieldsSeq(receipts) {
 		var r store.Receipt
-		if _, err := fmt.Sscanf(field, receiptFormat, &r.Listener, (*uint64)(&r.Shards), &r.XID); err == nil {
+		if _, err := fmt.Sscanf(field, receiptFormat, &r.Listener, (*uint64)(&r.Shards), &r.XID, &r.Ended); err == nil {
 			d.wake(r)
 		}
 	}

@@ -119,7 +119,9 @@ func (p *pump) expect(r store.Receipt) (elsewhere store.Shards) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r.Shards&p.reading != 0 && (r.XID == 0 || !p.seen.Finished(r.XID)) {
-		p.fresh, p.writer = true, r.XID
+		if p.fresh = true; !r.Ended {
+			p.writer = r.XID
+		}
 		p.wakeReader.raise()
 	}
 	return r.Shards &^ p.reading

@@ -108,8 +108,9 @@ func (w *watcher) forget(snapshot store.Snapshot, now time.Time) (receipts []sto
 	ended, next := map[uint64]bool{}, forever
 	for r, since := range w.open {
 		if age := now.Sub(since); snapshot.Finished(r.XID) || age > longestWatch {
-			receipts, ended[r.XID], w.lengthy = append(receipts, r), true, age > 2*store.Awaited
 			delete(w.open, r)
+			r.Ended, w.lengthy = true, age > 2*store.Awaited
+			receipts, ended[r.XID] = append(receipts, r), true
 		} else {
 			next = min(next, slowestLook, age/16)
 		}

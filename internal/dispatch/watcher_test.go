@@ -37,6 +37,9 @@ func TestOnlyShortTransactionsOfAQuietSystemAreAnnouncedBeforeTheirCommit(t *tes
 					require.Equal(t, c.early, len(early) > 0)
 				}
 				require.Empty(t, w.forget(store.Snapshot{}, now))
+				for i := range receipts {
+					receipts[i].Ended = true
+				}
 				require.ElementsMatch(t, receipts, w.forget(everythingEnded, now.Add(c.open)), "each is announced at its end in any case")
 				now = now.Add(c.gap)
 			}

@@ -1,8 +1,9 @@
 package store
 
 import (
-	"bytes"
 	"context"
+	"database/sql"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -58,8 +59,10 @@ type Bookmark struct {
 }
 
 const (
-	readSQL    = `SELECT {schema}.read_after($11, $1, $2, $3, $4, $5, nullif($6::text, '')::pg_snapshot, $7::text::bytea[], $8, $9, $10)`
-	readDueSQL = `SELECT {schema}.read_due($1, $2, $3, $4::text::bigint[], $5, $6)`
+	readArguments = `$1, $2, $3, $4, $5, nullif($6::text, '')::pg_snapshot, $7::text::bytea[], $8, $9, $10`
+	readSQL       = `SELECT * FROM {schema}.read(` + readArguments + `)`
+	readAfterSQL  = `SELECT * FROM {schema}.read_after($11, ` + readArguments + `)`
+	readDueSQL    = `SELECT * FROM {schema}.read_due($1, $2, $3, $4::text::bigint[], $5, $6)`
 )
 
 // CaughtUp is the cursor of a reader that has accounted for every row.
@@ -76,15 +79,19 @@ type Page struct {
 // Read returns the next rows that may run, in order, leaving out muted keys.
 // After a rewind, it returns rows again that the caller has already.
 func (s *Store) Read(ctx context.Context, instance int64, w Window, at Bookmark, muted []string) (Page, error) {
-	r, err := s.records(ctx, s.read, instance, w.Listener, w.Shards.argument(), w.Ordered,
-		at.Cursor, at.Snapshot, array(muted, appendKey), w.Rows, w.Bytes, w.Span, strconv.FormatUint(w.After, 10))
+	query, args := s.read, []any{instance, w.Listener, w.Shards.argument(), w.Ordered, at.Cursor, at.Snapshot, array(muted, appendKey), w.Rows, w.Bytes, w.Span}
+	if w.After != 0 {
+		query, args = s.readAfter, append(args, strconv.FormatUint(w.After, 10))
+	}
+	rows, err := s.publications(ctx, query, args...)
 	if err != nil {
 		return Page{}, err
-	} else if !r.next() {
+	} else if len(rows) == 0 {
 		return Page{}, ErrLeaseLost
 	}
-	page := Page{From: r.integer(), Next: Bookmark{Cursor: r.integer(), Snapshot: string(r.field())}}
-	if page.Rows = deliveries(r.field(), w); w.Filled(page.Rows) {
+	first, last := rows[0], rows[len(rows)-1]
+	page := Page{Rows: rows[1 : len(rows)-1], From: first.ID, Next: Bookmark{Cursor: last.ID, Snapshot: first.Event}}
+	if w.Filled(page.Rows) {
 		page.Next.Cursor = page.Rows[len(page.Rows)-1].ID + 1
 	}
 	page.Seen, err = ParseSnapshot(page.Next.Snapshot)
@@ -93,33 +100,52 @@ func (s *Store) Read(ctx context.Context, instance int64, w Window, at Bookmark,
 
 // ReadDue returns held rows whose time has come, leaving out the known ones.
 func (s *Store) ReadDue(ctx context.Context, w Window, known []int64) ([]Publication, error) {
-	r, err := s.records(ctx, s.readDue, w.Listener, w.Shards.argument(), w.Ordered, Ints(known), w.Rows, w.Bytes)
-	return deliveries(r, w), err
+	return s.publications(ctx, s.readDue, w.Listener, w.Shards.argument(), w.Ordered, Ints(known), w.Rows, w.Bytes)
 }
 
-func (s *Store) records(ctx context.Context, query string, args ...any) (r records, err error) {
+func (s *Store) publications(ctx context.Context, query string, args ...any) (all []Publication, err error) {
 	err = s.Unserialized(ctx, s.DB.DB, func(q Querier) error {
-		return q.QueryRowContext(ctx, query, args...).Scan((*[]byte)(&r))
+		rows, err := q.QueryContext(ctx, query, args...)
+		if err == nil {
+			all, err = scanPublications(rows)
+		}
+		return err
 	})
-	return r, err
+	return all, err
 }
 
-// deliveries decodes records of the SQL type delivery. Each payload is a
-// copy, so that a slow row does not keep its whole window in memory.
-func deliveries(r records, w Window) []Publication {
-	const smallest = 100 // bytes in a record
-	all := make([]Publication, 0, min(w.Rows, len(r)/smallest))
-	var p Publication
-	for r.next() {
-		p.ID, p.EventID, p.PublishedAt = r.integer(), uuid.UUID(r.field()), r.time()
-		if event := r.field(); p.Event != string(event) {
-			p.Event = string(event)
+func scanPublications(rows *sql.Rows) ([]Publication, error) {
+	defer rows.Close()
+	// These types take database/sql's direct paths. It converts an int by way of text.
+	var (
+		all                           []Publication
+		p                             Publication
+		eventID, key                  sql.RawBytes
+		metadata                      sql.NullString
+		id, version, attempts, starts integer
+	)
+	into := []any{&id, &eventID, &p.PublishedAt, &p.Event, &version, &key, &p.Payload, &metadata, &attempts, &starts}
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return nil, err
 		}
-		p.Version, p.Key, p.Payload, p.Metadata = int(r.integer()), string(r.field()), bytes.Clone(r.field()), string(r.field())
-		p.Attempts, p.Starts = int(r.integer()), int(r.integer())
+		copy(p.EventID[:], eventID)
+		p.ID, p.Version, p.Attempts, p.Starts = int64(id), int(version), int(attempts), int(starts)
+		p.Key, p.Metadata = string(key), metadata.String
 		all = append(all, p)
 	}
-	return all
+	return all, rows.Err()
+}
+
+type integer int64
+
+func (i *integer) Scan(value any) error {
+	n, ok := value.(int64)
+	if !ok {
+		return fmt.Errorf("expected an integer, got %T", value)
+	}
+	*i = integer(n)
+	return nil
 }
 
 // Reconsider makes rows due that another build could not read.

@@ -24,6 +24,7 @@ type Receipt struct {
 	Listener int
 	XID      uint64
 	Shards   Shards // the rows are in these
+	Ended    bool   // the transaction is known to be over
 }
 
 func receipts(ctx context.Context, q Querier, shards Shards, query string, args ...any) ([]Receipt, error) {

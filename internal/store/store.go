@@ -31,7 +31,7 @@ type Store struct {
 	// As Check found them: the sessions' default isolation, and whether the driver keeps prepared statements.
 	serializable, prepares atomic.Bool
 
-	recordOne, recordPrepared, recordMany, read, readDue, complete, settle string
+	recordOne, recordPrepared, recordMany, read, readAfter, readDue, complete, settle string
 }
 
 // New returns the store in schema, or in DefaultSchema if that is blank. It
@@ -42,7 +42,7 @@ func New(db *bun.DB, schema string) *Store {
 		s.Schema = DefaultSchema
 	}
 	s.recordOne, s.recordPrepared, s.recordMany = s.SQL(recordOneSQL), s.SQL(recordPreparedSQL), s.SQL(recordManySQL)
-	s.read, s.readDue = s.SQL(readSQL), s.SQL(readDueSQL)
+	s.read, s.readAfter, s.readDue = s.SQL(readSQL), s.SQL(readAfterSQL), s.SQL(readDueSQL)
 	s.complete, s.settle = s.SQL(completeSQL), s.SQL(settleSQL)
 	return s
 }

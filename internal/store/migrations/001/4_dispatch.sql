@@ -38,34 +38,33 @@ CREATE FUNCTION {schema}.due(p_listener int, p_shards bigint, p_now timestamptz)
     AND (p.pinned_by IS NULL OR p.pinned_by NOT IN (SELECT i.id FROM {schema}.instance i))
 $$;
 
--- A row as its handler needs it. Reads return many of these in one value, each in the binary form
--- of a record. As rows of a result, they cost both sides twice as much.
-CREATE TYPE {schema}.delivery AS (id bigint, event_id uuid, published_at timestamptz, event text COLLATE "C", version int,
+CREATE TYPE {schema}.delivery AS (id bigint, event_id bytea, published_at timestamptz, event text, version int,
   key bytea, payload bytea, metadata text, attempts int, starts smallint);
 
 -- Returns the next window of rows that may run, in id order, from one snapshot and without locks.
--- The result is a binary record: where the scan began, where to go on if the window was not filled,
--- the snapshot, and the deliveries. One call looks at no more than p_span ids, however many rows
--- wait behind held keys. It returns NULL if the lease is lost.
+-- The first row tells where the scan began, and its snapshot, in the event column. The last tells
+-- where to go on if the window was not filled: one call looks at no more than p_span ids, however
+-- many rows wait behind held keys. It returns nothing if the lease is lost.
 --
 -- Below p_cursor, the caller has accounted for every row that p_previous shows. A transaction can
 -- commit a low id late, but a snapshot that shows an event shows all that must precede it, so
 -- going back to the lowest id committed since p_previous keeps the order.
 CREATE FUNCTION {schema}.read(p_me bigint, p_listener int, p_shards bigint, p_ordered boolean,
   p_cursor bigint, p_previous pg_snapshot, p_muted bytea[], p_rows int, p_bytes bigint, p_span bigint)
-RETURNS bytea LANGUAGE plpgsql STABLE
+RETURNS SETOF {schema}.delivery LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
-DECLARE the_end CONSTANT bigint := 9223372036854775807; v_leased boolean; v_from bigint; v_last bigint; v_to bigint; v_rows bytea;
+DECLARE the_end CONSTANT bigint := 9223372036854775807; v_leased boolean; v_from bigint; v_last bigint; v_to bigint;
 BEGIN
   SELECT EXISTS (SELECT FROM {schema}.lease WHERE instance = p_me),
     least(p_cursor, (SELECT min(id) FROM {schema}.rewinds(p_listener, p_previous))), min(id), max(id)
   INTO v_leased, p_cursor, v_from, v_last FROM {schema}.arrivals(p_listener, p_shards, p_previous) WHERE p_cursor > 0;
-  IF NOT v_leased THEN RETURN NULL; END IF;
+  IF NOT v_leased THEN RETURN; END IF;
   v_from := least(v_from, p_cursor);
   v_to := least(v_from, the_end - p_span) + p_span;
+  RETURN NEXT (v_from, NULL, 'epoch', pg_current_snapshot()::text, 0, NULL, NULL, NULL, 0, 0)::{schema}.delivery;
   IF v_from < the_end THEN
-    SELECT string_agg(record_send(ROW(id, event_id, published_at, event, version, key, payload, metadata, attempts, starts)::{schema}.delivery), '')
-    INTO v_rows FROM (
+    RETURN QUERY
+    SELECT id, uuid_send(event_id), published_at, event COLLATE "default", version, key, payload, metadata, attempts, starts FROM (
       SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
         SELECT id, event_id, published_at, event, version, key, payload, metadata, attempts, starts,
           octet_length(payload) + coalesce(octet_length(metadata), 0) AS size
@@ -86,7 +85,7 @@ BEGIN
     SELECT id INTO v_to FROM {schema}.publication
     WHERE listener = ANY (ARRAY[p_listener]) AND id >= v_to AND completed_at IS NULL ORDER BY listener, id LIMIT 1;
   END IF;
-  RETURN record_send(ROW(v_from, coalesce(v_to, the_end), pg_current_snapshot()::text, v_rows));
+  RETURN NEXT (coalesce(v_to, the_end), NULL, 'epoch', '', 0, NULL, NULL, NULL, 0, 0)::{schema}.delivery;
 END $$;
 
 -- Waits for the lock that awaitable took.
@@ -99,24 +98,24 @@ END $$;
 -- Reads once a publisher's transaction has ended, or has been waited for. Only latency depends on it.
 CREATE FUNCTION {schema}.read_after(p_writer text, p_me bigint, p_listener int, p_shards bigint, p_ordered boolean,
   p_cursor bigint, p_previous pg_snapshot, p_muted bytea[], p_rows int, p_bytes bigint, p_span bigint)
-RETURNS bytea LANGUAGE plpgsql AS $$
+RETURNS SETOF {schema}.delivery LANGUAGE plpgsql AS $$
 BEGIN
   IF NOT pg_try_advisory_xact_lock_shared(hashtext('{schema}.writer'), hashtext(p_writer)) THEN
     -- After a pause, most of a read's time is cache misses. An empty one has them during the commit.
     PERFORM {schema}.read(p_me, p_listener, p_shards, p_ordered, 9223372036854775806, p_previous, p_muted, 1, 1, 1);
     PERFORM {schema}.await(p_writer);
   END IF;
-  RETURN {schema}.read(p_me, p_listener, p_shards, p_ordered, p_cursor, p_previous, p_muted, p_rows, p_bytes, p_span);
+  RETURN QUERY SELECT * FROM {schema}.read(p_me, p_listener, p_shards, p_ordered, p_cursor, p_previous, p_muted, p_rows, p_bytes, p_span);
 END $$;
 
--- Returns the deliveries of due rows that the caller does not have yet, the longest due first.
+-- Returns due rows that the caller does not have yet, the longest due first.
 CREATE FUNCTION {schema}.read_due(p_listener int, p_shards bigint, p_ordered boolean, p_known bigint[], p_rows int, p_bytes bigint)
-RETURNS bytea LANGUAGE plpgsql STABLE
+RETURNS SETOF {schema}.delivery LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE ts timestamptz := {schema}.clock();
 BEGIN
-  RETURN string_agg(record_send(ROW(id, event_id, published_at, event, version, key, payload, metadata, attempts, starts)::{schema}.delivery), '')
-  FROM (
+  RETURN QUERY
+  SELECT id, uuid_send(event_id), published_at, event COLLATE "default", version, key, payload, metadata, attempts, starts FROM (
     SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
       SELECT *, octet_length(payload) + coalesce(octet_length(metadata), 0) AS size FROM {schema}.due(p_listener, p_shards, ts) p
       WHERE id NOT IN (SELECT unnest(p_known))
