@@ -19,6 +19,11 @@ const keepConnFrom, keepConnTo = 3, 1000
 // what follows then finds the rows gone, and changes nothing.
 func (w *worker) transact(ctx context.Context, fn func(context.Context, bun.Tx) error) (err error) {
 	idle := w.Timeout + time.Second
+	// A pool's hooks may prepare a connection for the tenant in its taker's context.
+	if metadata := w.rows[0].Metadata; metadata != w.metadata {
+		w.releaseConn()
+		w.metadata = metadata
+	}
 	if w.transactions++; w.transactions == keepConnFrom {
 		w.conn = w.t.Store.ClaimConn(ctx, w.t.id, idle)
 	}

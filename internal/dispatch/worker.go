@@ -27,6 +27,7 @@ type worker struct {
 	publications []*store.Publication
 	conn         *store.Claimed // during a long run of transactions
 	transactions int            // in that run
+	metadata     string         // of that run's rows
 	wary         bool           // a row of the batch is to be run carefully
 
 	// These are guarded by the pump's mu.
@@ -189,6 +190,7 @@ func (w *worker) attempt() {
 
 // runCarefully counts the start first, so that a row which kills the process leaves a trace.
 func (w *worker) runCarefully() error {
+	w.releaseConn()            // counting takes one, and the pool may have no second
 	starts := w.rows[0].Starts // a row that has any is never in a batch
 	if starts >= fatalStarts {
 		return &PermanentError{fmt.Errorf("the process died during each of its last %d attempts", starts)}

@@ -75,9 +75,11 @@ func (c *Claimed) end(reusable bool) {
 	_ = c.Close()
 }
 
-// Break ends the session after a transaction whose context ended. database/sql may still be
-// rolling that back, and until it has, every method of the connection but Close can panic.
+// Break ends the session after a transaction whose context ended, and keeps it out of the pool.
 func (c *Claimed) Break() {
+	// database/sql may still be rolling back. It then discards the connection
+	// itself, and a method that is called at that very moment panics.
+	defer func() { _ = recover() }()
 	_ = c.socket.Close()
-	_ = c.Close()
+	c.end(false)
 }
