@@ -29,7 +29,7 @@ type watcher struct {
 	wake signal
 
 	mu     sync.Mutex
-	open   map[store.Receipt]time.Time
+	open   map[writing]written
 	early  []store.Receipt // to be announced before their commit
 	lookAt time.Time
 	pause  time.Duration
@@ -40,8 +40,19 @@ type watcher struct {
 	lengthy  bool          // the last one to end stayed open for longer than a reader waits
 }
 
+// A writing is all that one transaction records for one listener, however many statements that takes.
+type writing struct {
+	listener int
+	xid      uint64
+}
+
+type written struct {
+	shards store.Shards
+	last   time.Time
+}
+
 func newWatcher(d *Dispatcher) *watcher {
-	return &watcher{d: d, wake: newSignal(), open: map[store.Receipt]time.Time{}, lookAt: time.Now().Add(forever), pause: minPause, gap: 2 * quietGap}
+	return &watcher{d: d, wake: newSignal(), open: map[writing]written{}, lookAt: time.Now().Add(forever), pause: minPause, gap: 2 * quietGap}
 }
 
 // watch takes the receipts of one statement.
@@ -49,7 +60,8 @@ func (w *watcher) watch(receipts []store.Receipt, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range receipts {
-		w.open[r] = now
+		key := writing{r.Listener, r.XID}
+		w.open[key] = written{w.open[key].shards | r.Shards, now}
 	}
 	if xid := receipts[0].XID; xid != w.lastXID {
 		w.gap += (min(now.Sub(w.lastSeen), 4*quietGap) - w.gap) / 8
@@ -106,11 +118,11 @@ func (w *watcher) forget(snapshot store.Snapshot, now time.Time) (receipts []sto
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	ended, next := map[uint64]bool{}, forever
-	for r, since := range w.open {
-		if age := now.Sub(since); snapshot.Finished(r.XID) || age > longestWatch {
-			delete(w.open, r)
-			r.Ended, w.lengthy = true, age > 2*store.Awaited
-			receipts, ended[r.XID] = append(receipts, r), true
+	for key, rows := range w.open {
+		if age := now.Sub(rows.last); snapshot.Finished(key.xid) || age > longestWatch {
+			receipts = append(receipts, store.Receipt{Listener: key.listener, XID: key.xid, Shards: rows.shards, Ended: true})
+			ended[key.xid], w.lengthy = true, age > 2*store.Awaited
+			delete(w.open, key)
 		} else {
 			next = min(next, slowestLook, age/16)
 		}

@@ -46,3 +46,13 @@ func TestOnlyShortTransactionsOfAQuietSystemAreAnnouncedBeforeTheirCommit(t *tes
 		})
 	}
 }
+
+func TestManyStatementsOfATransactionAreWatchedAsOne(t *testing.T) {
+	ended, err := store.ParseSnapshot("1000:1000:")
+	require.NoError(t, err)
+	w, now := newWatcher(nil), time.Now()
+	for shards := range store.Shards(256) {
+		w.watch([]store.Receipt{{Listener: 1, XID: 7, Shards: shards}}, now)
+	}
+	require.Equal(t, []store.Receipt{{Listener: 1, XID: 7, Shards: 255, Ended: true}}, w.forget(ended, now))
+}
