@@ -30,7 +30,7 @@ type BatchPublisher interface {
 
 	// Partition returns a number that is the same for keys which the broker is
 	// quick or slow for together. While that is not known, the key's messages
-	// go alone. It must not block. An empty key is none.
+	// go alone, as they do if it panics. It must not block. An empty key is none.
 	Partition(topic, key string) (partition int, known bool)
 }
 
@@ -49,6 +49,14 @@ func (e BatchError) Error() string {
 // Unwrap returns the entries that are not nil.
 func (e BatchError) Unwrap() []error {
 	return slices.DeleteFunc(slices.Clone(e), func(err error) bool { return err == nil })
+}
+
+// partitionIn groups a topic's keys. It runs outside any attempt, where a panic would end the process.
+func partitionIn(p BatchPublisher, topic string) func(key string) (int, bool) {
+	return func(key string) (partition int, known bool) {
+		defer func() { _ = recover() }()
+		return p.Partition(topic, key)
+	}
 }
 
 // sendBatch sends the records of one topic in one call.

@@ -223,3 +223,18 @@ func TestBatchesThatTimeOutWaitUnchargedAndKeepEachKeysOrder(t *testing.T) {
 	assert.Equal(t, want, s.sent(t))
 	assert.Positive(t, publisher.batches.Load())
 }
+
+type panicsAtPartition struct{ externalize.BatchPublisher }
+
+func (panicsAtPartition) Partition(string, string) (int, bool) { panic("a bug") }
+
+func TestKeysGoAloneIfThePublisherPanicsAtTheirPartition(t *testing.T) {
+	s := newShop(t)
+	require.NoError(t, s.start(externalize.To(panicsAtPartition{s.connected(0)})))
+	events, want := history(10, 2)
+
+	s.publish(events...)
+
+	s.await(0, registry.Filter{})
+	assert.Equal(t, want, s.sent(t))
+}

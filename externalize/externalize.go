@@ -62,7 +62,7 @@ func (f forwarder) listeners(events *catalog.Catalog) ([]*wiring.Listener, []err
 	for _, l := range listeners {
 		l.External, l.Concurrency = true, inFlight
 		if batches {
-			l.Groups = wiring.Groups{Size: batchSize, Of: func(key string) (int, bool) { return batcher.Partition(l.Name, key) }}
+			l.Groups = wiring.Groups{Size: batchSize, Of: partitionIn(batcher, l.Name)}
 		}
 	}
 	if err := f.validate(); err != nil {
