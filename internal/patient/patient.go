@@ -7,7 +7,6 @@ package patient
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net"
@@ -25,14 +24,15 @@ func Run(ctx context.Context, db *sql.DB, do func(*sql.Conn) error) error {
 		return err
 	}
 	defer conn.Close()
-	if socket := pgdriverSocket(conn); socket != nil {
-		done, cut := make(chan struct{}), make(chan bool)
-		go func() { cut <- watch(ctx, socket, done) }()
-		defer func() {
-			if close(done); <-cut {
-				_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
-			}
-		}()
+	var impatient pgdriverConn
+	_ = conn.Raw(func(raw any) error { // the caller's first statement reports a dead connection
+		impatient, _ = raw.(pgdriverConn)
+		return nil
+	})
+	if impatient != nil {
+		done := make(chan struct{})
+		go watch(ctx, impatient, done)
+		defer func() { done <- struct{}{} }()
 	}
 	if err = do(conn); err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%w: %w", ctx.Err(), err)
@@ -40,31 +40,27 @@ func Run(ctx context.Context, db *sql.DB, do func(*sql.Conn) error) error {
 	return err
 }
 
-func pgdriverSocket(conn *sql.Conn) (socket net.Conn) {
-	_ = conn.Raw(func(raw any) error { // the caller's first statement reports a dead connection
-		if c, ok := raw.(interface{ Conn() net.Conn }); ok {
-			socket = c.Conn()
-		}
-		return nil
-	})
-	return socket
+// pgdriverConn is a connection of pgdriver. Its Close is safe at any time, and keeps it out of the pool.
+type pgdriverConn interface {
+	Conn() net.Conn
+	Close() error
 }
 
-// watch lifts the deadline again and again, because pgdriver sets a new one for each
-// answer, also for the connection's next user. It reports whether it closed the socket.
-func watch(ctx context.Context, socket net.Conn, done <-chan struct{}) (cut bool) {
+// watch lifts the deadline again and again, because pgdriver sets a new one
+// for each answer, also for the connection's next user.
+func watch(ctx context.Context, conn pgdriverConn, done <-chan struct{}) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-done:
-			return false
+			return
 		case <-ticker.C:
 		}
 		if ctx.Err() != nil {
-			_ = socket.Close()
-			return true
+			_ = conn.Close()
+		} else {
+			_ = conn.Conn().SetReadDeadline(time.Time{})
 		}
-		_ = socket.SetReadDeadline(time.Time{})
 	}
 }

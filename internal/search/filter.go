@@ -71,7 +71,7 @@ type Selection struct {
 	Source
 	store    *store.Store
 	narrow   SQL       // the part of the condition that an index serves, if any
-	lead SQL // a condition that every row meets, and that narrow's index needs
+	lead     SQL       // a condition that every row meets, and that narrow's index needs
 	rest     SQL       // the other part
 	listener Listener  // if the filter names one
 	before   time.Time // no row was published later, unless it is zero
