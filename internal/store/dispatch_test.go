@@ -139,3 +139,23 @@ func TestTidyKeepsRewindsThatABookmarkMayNeed(t *testing.T) {
 	require.NoError(t, s.DB.NewRaw(s.SQL(`SELECT id FROM {schema}.rewind UNION ALL SELECT completed FROM {schema}.throughput`)).Scan(t.Context(), &left))
 	require.ElementsMatch(t, []int{2, 4}, left)
 }
+
+func TestLeavingEndsTheSessionOfAClaimedConnection(t *testing.T) {
+	s, _ := joined(t)
+	const instance = 7_140_925_368_001 // no other test's, as the claim is on the whole database
+	claimed := s.ClaimConn(t.Context(), instance, time.Hour)
+	require.NotNil(t, claimed)
+	defer claimed.Break()
+	tx, err := claimed.Conn.Conn.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	defer func() { _ = tx.Rollback() }()
+	other, err := s.DB.DB.Conn(t.Context())
+	require.NoError(t, err)
+	defer other.Close()
+
+	left, err := s.Leave(t.Context(), other, instance)
+
+	require.NoError(t, err)
+	require.True(t, left)
+	require.Eventually(t, func() bool { _, err := tx.Exec(`SELECT`); return err != nil }, 2*time.Minute, 10*time.Millisecond)
+}
