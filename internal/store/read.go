@@ -39,7 +39,7 @@ type Window struct {
 	After    uint64 // a publisher's transaction whose end Read waits for, no longer than Awaited; or 0
 }
 
-// Awaited is how long a read waits for a commit. The SQL function read_after has the same figure.
+// Awaited is how long a read waits for a commit. The SQL function await has the same figure.
 const Awaited = 5 * time.Millisecond
 
 // Filled reports whether rows reached the window's limit, so that more may be waiting.
