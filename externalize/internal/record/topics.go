@@ -103,19 +103,7 @@ func (t topic) listener(name string, send Send) *wiring.Listener {
 	}
 	l.Events = slices.SortedFunc(maps.Keys(t), func(a, b *catalog.Event) int { return strings.Compare(a.Name, b.Name) })
 	l.Handle = func(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery) error {
-		if l.Groups.Of != nil {
-			return t.sendApart(ctx, deliveries, send)
-		}
-		records := make([]*Record, 0, len(deliveries))
-		for i := range deliveries {
-			record, err := t[deliveries[i].Type].build(&deliveries[i])
-			if err != nil {
-				return err
-			} else if record != nil {
-				records = append(records, record)
-			}
-		}
-		return send(ctx, db, records)
+		return t.forward(ctx, db, deliveries, send, l.Groups.Of != nil)
 	}
 	for _, rule := range t { // without these two, Publish runs none of the listener's code
 		if rule.When != nil {
@@ -128,18 +116,21 @@ func (t topic) listener(name string, send Send) *wiring.Listener {
 	return l
 }
 
-// sendApart lets an event that can't become a record fail alone.
-func (t topic) sendApart(ctx context.Context, deliveries []wiring.Delivery, send Send) error {
+// forward sends the deliveries' records. An event that can't become one fails the call or, if apart, only itself.
+func (t topic) forward(ctx context.Context, db bun.IDB, deliveries []wiring.Delivery, send Send, apart bool) error {
 	records := make([]*Record, 0, len(deliveries))
 	failed := dispatch.RowErrors{}
 	for i := range deliveries {
-		if record, err := t[deliveries[i].Type].build(&deliveries[i]); err != nil {
+		switch record, err := t[deliveries[i].Type].build(&deliveries[i]); {
+		case err != nil && !apart:
+			return err
+		case err != nil:
 			failed[deliveries[i].PublicationID] = err
-		} else if record != nil {
+		case record != nil:
 			records = append(records, record)
 		}
 	}
-	err := send(ctx, nil, records)
+	err := send(ctx, db, records)
 	if len(failed) == 0 {
 		return err
 	}
