@@ -3,6 +3,7 @@ package dispatch
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/modulith/modulith/internal/lanes"
 )
@@ -21,29 +22,16 @@ func ErrorOf(err error, id int64) error {
 	return err
 }
 
-// failApart finishes each row of a batch as if it had run alone, and reports whether err
-// allows that. The successes come first, or they would end an outage that a failure began.
-func (w *worker) failApart(err error) bool {
-	each, ok := errors.AsType[RowErrors](err)
-	if !ok || w.Group == nil {
-		return false
+// finishApart finishes each row of a batch as if it had run alone. The successes
+// come first, or they would end an outage that a failure began.
+func (w *worker) finishApart(each RowErrors) {
+	failed := func(row *lanes.Row) bool { return each[row.ID] != nil }
+	if succeeded := slices.DeleteFunc(slices.Clone(w.rows), failed); len(succeeded) > 0 {
+		w.succeed(succeeded)
 	}
-	all := w.rows
-	var succeeded, failed []*lanes.Row
-	for _, row := range all {
-		if each[row.ID] == nil {
-			succeeded = append(succeeded, row)
-		} else {
-			failed = append(failed, row)
+	for _, row := range w.rows {
+		if failed(row) {
+			w.fail([]*lanes.Row{row}, each[row.ID])
 		}
 	}
-	if w.rows = succeeded; len(succeeded) > 0 {
-		w.succeed()
-	}
-	for i, row := range failed {
-		w.rows = failed[i : i+1]
-		w.fail(each[row.ID])
-	}
-	w.rows = all
-	return true
 }

@@ -59,15 +59,15 @@ const minBackoff, maxBackoff = 100 * time.Millisecond, 3 * time.Second
 func (w *worker) finish(err error) {
 	freshRoom, heldRoom := w.roomForFresh(), w.roomForHeld()
 	w.endProbe()
-	switch {
+	switch each, apart := errors.AsType[RowErrors](err); {
 	case w.abandoned:
 		w.unpin(w.hung)
-	case err != nil:
-		if !w.failApart(err) {
-			w.fail(err)
-		}
+	case err == nil:
+		w.succeed(w.rows)
+	case apart && w.Group != nil:
+		w.finishApart(each)
 	default:
-		w.succeed()
+		w.fail(w.rows, err)
 	}
 	w.callSettler()
 	if err != nil || freshRoom != w.roomForFresh() || heldRoom != w.roomForHeld() {
@@ -75,23 +75,23 @@ func (w *worker) finish(err error) {
 	}
 }
 
-func (w *worker) succeed() {
-	w.lanes.Succeed(w.rows)
+func (w *worker) succeed(rows []*lanes.Row) {
+	w.lanes.Succeed(rows)
 	w.outage = outage{}
-	w.unsettled.rows = append(w.unsettled.rows, w.rows...)
-	w.unsettled.completed += len(w.rows)
+	w.unsettled.rows = append(w.unsettled.rows, rows...)
+	w.unsettled.completed += len(rows)
 	if !w.Transactional { // otherwise they are completed already
-		for _, row := range w.rows {
+		for _, row := range rows {
 			w.unsettled.Done = append(w.unsettled.Done, row.ID)
 		}
 	}
 }
 
-func (w *worker) fail(err error) {
-	for _, row := range w.rows {
+func (w *worker) fail(rows []*lanes.Row, err error) {
+	for _, row := range rows {
 		row.Careful, row.Starts = false, 0
 	}
-	w.unpin(w.rows)
+	w.unpin(rows)
 	if errors.Is(err, store.ErrLeaseLost) {
 		w.t.end()
 	}
@@ -99,38 +99,38 @@ func (w *worker) fail(err error) {
 	_, unavailable := errors.AsType[*UnavailableError](err)
 	switch {
 	case w.t.attempts.Err() != nil: // a stop or a lost lease is not the row's fault
-		w.lanes.Return(w.rows)
+		w.lanes.Return(rows)
 	case errors.Is(err, store.ErrGone):
-		w.lanes.Fail(w.rows)
-		w.unsettled.rows = append(w.unsettled.rows, w.rows...)
+		w.lanes.Fail(rows)
+		w.unsettled.rows = append(w.unsettled.rows, rows...)
 	case unavailable && !permanent:
-		w.lanes.Return(w.rows)
-		w.backOff(err)
-	case len(w.rows) > 1: // halve the batch until the bad row stands alone
-		for _, row := range w.rows {
-			row.Limit = len(w.rows) / 2
+		w.lanes.Return(rows)
+		w.backOff(rows[0], err)
+	case len(rows) > 1: // halve the batch until the bad row stands alone
+		for _, row := range rows {
+			row.Limit = len(rows) / 2
 		}
-		w.lanes.Return(w.rows)
+		w.lanes.Return(rows)
 	default:
-		w.setAside(w.rows[0], err)
+		w.setAside(rows[0], err)
 	}
 }
 
-func (w *worker) backOff(err error) {
+func (w *worker) backOff(row *lanes.Row, err error) {
 	now := time.Now()
 	if now.Before(w.outage.until) { // it was already running when the outage began
 		return
 	}
 	w.outage.backoff = min(max(minBackoff, 2*w.outage.backoff), maxBackoff)
 	w.outage.until = now.Add(jitter(w.outage.backoff))
-	w.unsettled.note = &store.Setback{ID: w.rows[0].ID, Attempts: w.rows[0].Attempts, Error: describe(err)}
+	w.unsettled.note = &store.Setback{ID: row.ID, Attempts: row.Attempts, Error: describe(err)}
 }
 
 // setAside finishes a row that failed alone, which holds its key from now on.
 func (w *worker) setAside(row *lanes.Row, err error) {
 	setback := judge(err, row.Attempts, w.Retry)
 	setback.ID = row.ID
-	w.lanes.Fail(w.rows)
+	w.lanes.Fail([]*lanes.Row{row})
 	w.unsettled.Setbacks = append(w.unsettled.Setbacks, setback)
 	w.unsettled.rows = append(w.unsettled.rows, row)
 }
@@ -155,7 +155,7 @@ func judge(err error, attempts int, retry []time.Duration) store.Setback {
 // abandon goes on without a handler that ignores its timeout. The caller holds mu.
 func (w *worker) abandon() {
 	if err := w.timedOut(errIgnored); w.Transactional || w.External {
-		w.fail(err) // its transaction is rolled back, or its publisher keeps the order
+		w.fail(w.rows, err) // its transaction is rolled back, or its publisher keeps the order
 	} else {
 		// The row stays pinned until the handler returns, so that it never runs twice at once.
 		w.setAside(w.rows[0], err)
